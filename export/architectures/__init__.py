@@ -1,0 +1,1 @@
+"""Turn a state dict into the module that it came from."""

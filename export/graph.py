@@ -1,0 +1,142 @@
+"""Small operations on onnx-ir graphs, which every pass is written in."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from runtime.arrays import Array
+
+OPSET = 18
+# onnxruntime 1.17 reads nothing newer than IR 9.
+IR_VERSION = 8
+
+
+class Builder:
+    """Adds nodes to the end of a graph, under names that start with `scope`."""
+
+    def __init__(self, graph: ir.Graph, scope: str) -> None:
+        self.graph = graph
+        self._scope = scope
+        self._count = 0
+        self._taken = set(ir.convenience.create_value_mapping(graph))
+
+    def __call__(self, op: str, *inputs: ir.Value | Array | None, **attributes: Any) -> ir.Value:
+        return self.node(op, inputs, attributes).outputs[0]
+
+    def node(
+        self,
+        op: str,
+        inputs: Sequence[ir.Value | Array | None],
+        attributes: dict[str, Any],
+        outputs: int = 1,
+    ) -> ir.Node:
+        values = [self.constant(x) if isinstance(x, np.ndarray) else x for x in inputs]
+        results = [ir.Value(name=self._name(op)) for _ in range(outputs)]
+        node = ir.node(op, values, attributes, outputs=results, name=results[0].name)
+        self.graph.append(node)
+        return node
+
+    def constant(self, array: Array, name: str | None = None) -> ir.Value:
+        """An initializer. Passes compute in float64, and graphs hold float32."""
+        stored = array.astype(np.float32 if array.dtype == np.float64 else array.dtype, order="C")
+        name = name or self._name("constant")
+        tensor = ir.tensor(stored, name=name)
+        value = ir.Value(
+            name=name, shape=tensor.shape, type=ir.TensorType(tensor.dtype), const_value=tensor
+        )
+        self.graph.register_initializer(value)
+        return value
+
+    def set_input(self, node: ir.Node, index: int, array: Array) -> None:
+        """Give `node` a new constant, leaving the old one to any other node that shares it."""
+        if index >= len(node.inputs):
+            node.resize_inputs(index + 1)
+        node.replace_input_with(index, self.constant(array))
+
+    def output(self, value: ir.Value, name: str, dtype: ir.DataType, *widths: int) -> None:
+        """Make `value` the graph's next output, with shape [batch, *widths]."""
+        if value.producer() is None or value.is_graph_output():
+            value = self("Identity", value)
+        claim_name(self.graph, value, name)
+        value.type, value.shape = ir.TensorType(dtype), ir.Shape(["batch", *widths])
+        self.graph.outputs.append(value)
+
+    def _name(self, kind: str) -> str:
+        while (name := f"{self._scope}/{kind}_{self._count}") in self._taken:
+            self._count += 1
+        self._count += 1
+        return name
+
+
+def claim_name(graph: ir.Graph, value: ir.Value, name: str) -> None:
+    holder = ir.convenience.create_value_mapping(graph).get(name)
+    if holder is not None and holder is not value:
+        holder.name = f"source/{name}"
+    value.name = name
+
+
+def ints(*values: int) -> Array:
+    return np.array(values, np.int64)
+
+
+def operand(node: ir.Node, index: int = 0) -> ir.Value:
+    value = node.inputs[index]
+    if value is None:
+        raise ValueError(f"{node.op_type} node {node.name!r} has no input {index}")
+    return value
+
+
+def constant_input(node: ir.Node, index: int) -> Array | None:
+    value = node.inputs[index] if index < len(node.inputs) else None
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def weights(node: ir.Node, index: int) -> Array:
+    """An input that must be constant, as float64."""
+    array = constant_input(node, index)
+    if array is None:
+        raise ValueError(f"input {index} of {node.op_type} node {node.name!r} is not constant")
+    return array.astype(np.float64)
+
+
+def sizes(value: ir.Value) -> list[int | None]:
+    """The shape, with None for unknown sizes. It is empty if even the rank is unknown."""
+    return [d if isinstance(d, int) else None for d in value.shape or ()]
+
+
+def produced_by(value: ir.Value, *ops: str) -> ir.Node | None:
+    node = value.producer()
+    return node if node is not None and node.op_type in ops else None
+
+
+def ancestors(values: Iterable[ir.Value]) -> set[ir.Node]:
+    found: set[ir.Node] = set()
+    pending = [node for value in values if (node := value.producer())]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.predecessors()
+    return found
+
+
+def prune(model: ir.Model) -> None:
+    """Sort the nodes, and drop those that no output needs."""
+    model.graph.sort()
+    common.RemoveUnusedNodesPass()(model)
+
+
+def infer_shapes(model: ir.Model) -> None:
+    """Replace the shapes of inner values, which a pass may have outdated."""
+    prune(model)
+    for node in model.graph:
+        for value in node.outputs:
+            value.shape = None
+    common.ShapeInferencePass(strict_mode=False)(model)
+
+
+def serialise(model: ir.Model) -> bytes:
+    return bytes(ir.to_proto(model).SerializeToString())

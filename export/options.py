@@ -1,0 +1,95 @@
+"""What the user may say about a model, and the usual values for what they leave unsaid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runtime.data import Data
+from runtime.errors import InputError
+from runtime.files import StrPath
+
+PRECISIONS = ("fp32", "fp16", "int8")
+TARGETS = ("x86", "arm", "cuda")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments of `export`, which mirror the command's options.
+
+    arch: a torchvision or timm name, or "module:callable", for a state dict.
+    mean, std: the training normalisation of x / 255, one value a channel.
+    bgr: the model was trained on BGR images. The exported file still takes RGB.
+    size: the input's side, or (width, height).
+    resize: "crop", "stretch" or "letterbox".
+    crop_fraction: the share of the shorter side that "crop" keeps.
+    interpolation: "bilinear", "bicubic" or "nearest".
+    classes: the class names in output order, or a file of them.
+    weights: "ema" or "plain", where a checkpoint holds both.
+    trust: let the file run code while it loads.
+    bn_layers: tap this many batch-norm layers instead of all.
+    bn_deepest: tap the deepest layers instead of evenly spread ones.
+    precision: "fp32", "fp16" or "int8".
+    data: typical inputs, which int8 needs; with any precision the self-check also runs on them.
+    target: the hardware to lay the graph out for: "x86", "arm" or "cuda". It runs on all three.
+    """
+
+    arch: str | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    bgr: bool = False
+    size: int | tuple[int, int] | None = None
+    resize: str = "crop"
+    crop_fraction: float | None = None
+    interpolation: str | None = None
+    classes: StrPath | Sequence[str] | None = None
+    weights: str | None = None
+    trust: bool = False
+    bn_layers: int | None = None
+    bn_deepest: bool = False
+    precision: str = "fp32"
+    data: Data | None = None
+    target: str = "x86"
+
+    def __post_init__(self) -> None:
+        for name, allowed in {
+            "precision": PRECISIONS,
+            "target": TARGETS,
+            "weights": (None, "ema", "plain"),
+        }.items():
+            if getattr(self, name) not in allowed:
+                choices = ", ".join(choice for choice in allowed if choice)
+                raise InputError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        if self.precision == "int8" and self.data is None:
+            raise InputError("--precision int8 needs --data, a few hundred typical images.")
+        if self.bn_layers is not None and self.bn_layers < 0:
+            raise InputError(f"--bn-layers must be 0 or more, not {self.bn_layers}.")
+        if self.std is not None and not all(0 < s < 20 for s in self.std):
+            raise InputError(
+                f"--std must be positive and apply to x / 255, not {list(self.std)}. "
+                "Divide values from the 0 to 255 scale by 255."
+            )
+        if self.mean is not None and not all(abs(m) <= 1 for m in self.mean):
+            raise InputError(
+                f"--mean applies to x / 255, so {list(self.mean)} is out of range. "
+                "Divide values from the 0 to 255 scale by 255."
+            )
+
+    @property
+    def width_height(self) -> tuple[int, int] | None:
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+
+@dataclass(frozen=True)
+class Preset:
+    """How models of one origin are usually trained."""
+
+    origin: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    size: tuple[int, int] | None = None  # width, height
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+
+
+IMAGENET = Preset("ImageNet's", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+CIFAR = Preset("CIFAR's", (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010), (32, 32))
+UNIT = Preset("plain x / 255", (0.0,) * 3, (1.0,) * 3)

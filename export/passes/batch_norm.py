@@ -1,0 +1,82 @@
+"""Choose the batch-norm layers to tap, and move what can be moved into their convolutions.
+
+Requires: simplified, with shapes inferred.
+Ensures: an untapped batch norm after a convolution is folded away. Before a tapped one, the
+convolution outputs standardised values. Their second moments then neither cancel in float32 nor
+overflow in float16, and their channels share one int8 range. Gamma and beta stay in the batch
+norm: real weights have gammas too close to zero to be divided out again.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from export.graph import Builder, constant_input, operand, produced_by, prune, sizes, weights
+from runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    node: ir.Node
+
+    @property
+    def mean(self) -> Array:
+        return weights(self.node, 3)
+
+    @property
+    def epsilon(self) -> float:
+        return self.node.attributes.get_float("epsilon", 1e-5)
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(weights(self.node, 4) + self.epsilon)
+
+
+def find_layers(graph: ir.Graph) -> list[Layer]:
+    """Every batch norm with running statistics, in running order."""
+    layers: dict[str, Layer] = {}
+    for node in graph:
+        if node.op_type == "BatchNormalization" and all(
+            constant_input(node, index) is not None for index in range(1, 5)
+        ):
+            name = base = node.meta.get("layer", node.name)
+            call = 1
+            while name in layers:
+                call += 1
+                name = f"{base}#{call}"
+            layers[name] = Layer(name, node)
+    return list(layers.values())
+
+
+def choose(layers: list[Layer], count: int | None, deepest: bool = False) -> list[Layer]:
+    """`count` of the layers that have spatial extent, evenly spread or the deepest."""
+    spatial = [la for la in layers if any(size != 1 for size in sizes(operand(la.node))[2:])]
+    if count is None or count >= len(spatial):
+        return spatial
+    if deepest:
+        return spatial[len(spatial) - count :]
+    return [spatial[int((i + 0.5) * len(spatial) / count)] for i in range(count)]
+
+
+def fold_batch_norm(model: ir.Model, tapped: list[Layer]) -> None:
+    add = Builder(model.graph, "fold")
+    keep = {layer.node for layer in tapped}
+    for layer in find_layers(model.graph):
+        node, source = layer.node, operand(layer.node)
+        conv = produced_by(source, "Conv")
+        if conv is None or len(source.uses()) > 1 or constant_input(conv, 1) is None:
+            continue
+        scale, shift = 1 / layer.std, -layer.mean / layer.std
+        if node in keep:
+            add.set_input(node, 3, np.zeros_like(scale))
+            add.set_input(node, 4, np.full_like(scale, 1 - layer.epsilon))
+        else:
+            scale, shift = scale * weights(node, 1), shift * weights(node, 1) + weights(node, 2)
+            node.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
+        kernel = weights(conv, 1)
+        bias = 0 if constant_input(conv, 2) is None else weights(conv, 2)
+        add.set_input(conv, 1, kernel * scale.reshape(-1, *[1] * (kernel.ndim - 1)))
+        add.set_input(conv, 2, bias * scale + shift)
+    prune(model)

@@ -1,0 +1,38 @@
+"""Make a graph fit to ship.
+
+Ensures: opset 18 and IR 8, standard operators and no control flow, the given metadata and nothing
+else: exporters record local paths and stack traces in theirs.
+"""
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from export.graph import IR_VERSION, OPSET, prune
+from runtime.errors import InputError
+
+
+def finish(model: ir.Model, metadata: dict[str, str]) -> None:
+    prune(model)
+    graph = model.graph
+    for node in graph:
+        if node.domain not in ("", "ai.onnx") or node.op_type in ("If", "Loop", "Scan"):
+            raise InputError(
+                f"node {node.name!r} is {node.domain or 'control flow'} ({node.op_type}), which "
+                "not every runtime has. Export the model with standard operators and no branches."
+            )
+    common.ClearMetadataAndDocStringPass()(model)
+    common.NameFixPass()(model)
+    inner = [value for node in graph for value in node.outputs]
+    for value in (*graph.inputs, *graph.initializers.values(), *inner):
+        value.metadata_props.clear()
+        value.doc_string = None
+        if value.const_value is not None:
+            value.const_value = ir.tensor(value.const_value.numpy(), name=value.name)
+        if value.producer() is not None and not value.is_graph_output():
+            value.shape = value.type = None
+    graph.name, model.doc_string = "oodgate", None
+    model.producer_name, model.producer_version, model.ir_version = "oodgate", None, IR_VERSION
+    model.opset_imports.clear()
+    model.opset_imports[""] = OPSET
+    model.metadata_props.clear()
+    model.metadata_props.update(metadata)

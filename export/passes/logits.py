@@ -1,0 +1,63 @@
+"""Find the classifier's logits among a graph's outputs.
+
+Requires: simplified, with one input.
+Ensures: the one output is the class scores before any Softmax, LogSoftmax or Sigmoid.
+"""
+
+import math
+
+import onnx_ir as ir
+
+from export.graph import ancestors, operand, produced_by, prune, sizes
+from runtime.errors import InputError
+
+RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
+_SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
+
+
+def keep_logits(model: ir.Model, shapes: list[tuple[int, ...]]) -> tuple[int, str | None]:
+    """Keep one output. Returns its position, and the operator that was taken off its end.
+
+    `shapes` are the outputs' shapes in a real run, without the batch axis.
+    """
+    graph = model.graph
+    found = {
+        index: _strip(output)
+        for index, (output, shape) in enumerate(zip(graph.outputs, shapes, strict=True))
+        if math.prod(shape) == max(shape, default=1)
+        and output.dtype is not None
+        and output.dtype.is_floating_point()
+    }
+    # An output that leads to another, such as features beside logits, is not the class scores.
+    final = [
+        index
+        for index, (value, _) in found.items()
+        if not any(
+            _source(value) is not _source(other) and _source(value).producer() in ancestors([other])
+            for other, _ in found.values()
+        )
+    ]
+    if not final or any(node.op_type == "NonMaxSuppression" for node in graph):
+        listed = ", ".join(str(["batch", *shape]).replace("'", "") for shape in shapes[:4])
+        raise InputError(
+            f"it outputs {listed}, like a detector or segmenter. "
+            "Only classifiers, which output [batch, classes], are supported."
+        )
+    index = next((i for i in final if graph.outputs[i].name == "logits"), final[0])
+    logits, squash = found[index]
+    graph.outputs[:] = [logits]
+    prune(model)
+    return index, squash
+
+
+def _source(value: ir.Value) -> ir.Value:
+    while node := produced_by(value, *RESHAPES):
+        value = operand(node)
+    return value
+
+
+def _strip(output: ir.Value) -> tuple[ir.Value, str | None]:
+    squash = produced_by(_source(output), *_SQUASHES)
+    if squash is None or not sizes(operand(squash)):
+        return output, None
+    return operand(squash), squash.op_type

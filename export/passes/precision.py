@@ -1,0 +1,109 @@
+"""Run the network's body in float16 or int8.
+
+Requires: a finished float32 network.
+Ensures: the same inputs and outputs. The normalisation, the taps and the head, whose nodes are
+named under "ood/", stay in float32: sums of squares overflow in float16.
+"""
+
+import logging
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from export.graph import Builder, infer_shapes, prune, sizes, weights
+from runtime.arrays import Array
+
+# Operators with float-only inputs, or whose sums need the range.
+_FLOAT32_OPS = {"Resize", "Range", "Pow", "ReduceL2", "LayerNormalization", "Cast", "CastLike"}
+_FLOAT32_OPS |= {"ConstantOfShape", "Shape"}
+
+
+def _is_ours(node: ir.Node) -> bool:
+    return (node.name or "").startswith("ood/")
+
+
+def to_float16(model: ir.Model) -> None:
+    infer_shapes(model)
+    graph = model.graph
+    add = Builder(graph, "half")
+    floats = {v for node in graph for v in (*node.inputs, *node.outputs) if _is_float(v)}
+    halved: set[ir.Value] = set()
+    casts: dict[ir.Value, ir.Value] = {}
+    for node in list(graph):
+        half = not _is_ours(node) and node.op_type not in _FLOAT32_OPS
+        half &= not any(value.is_graph_output() for value in node.outputs)
+        half &= not any(_overflows(value) for value in node.inputs if value in floats)
+        for index, value in enumerate(node.inputs):
+            if value is None or value not in floats or (value in halved) == half:
+                continue
+            if value not in casts and value.const_value is not None:
+                casts[value] = add.constant(value.const_value.numpy().astype(np.float16))
+            elif value not in casts:
+                casts[value] = add("Cast", value, to=ir.DataType["FLOAT16" if half else "FLOAT"])
+            node.replace_input_with(index, casts[value])
+        if half:
+            halved.update(node.outputs)
+    prune(model)
+
+
+def _is_float(value: ir.Value | None) -> bool:
+    return value is not None and value.dtype == ir.DataType.FLOAT
+
+
+def _overflows(value: ir.Value | None) -> bool:
+    tensor = value.const_value if value is not None else None
+    return tensor is not None and bool(np.abs(tensor.numpy()).max(initial=0) > 6e4)
+
+
+def to_int8(model: ir.Model, batches: Iterable[Array]) -> ir.Model:
+    """Static, per-channel quantisation, with ranges measured on `batches`."""
+    from onnxruntime import quantization
+
+    _batch_norm_as_convolution(model)
+    name = model.graph.inputs[0].name
+    feeds = ({name: batch} for batch in batches)
+
+    class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+        def get_next(self) -> dict[str | None, Array] | None:
+            return next(feeds, None)
+
+    logging.disable(logging.WARNING)  # it advises preprocessing that the passes have done
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            onnx.save(ir.to_proto(model), source)
+            quantization.quantize_static(
+                source,
+                target,
+                Reader(),
+                quant_format=quantization.QuantFormat.QDQ,
+                op_types_to_quantize=["Conv", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool"],
+                nodes_to_exclude=[node.name for node in model.graph if _is_ours(node)],
+                per_channel=True,
+                # x86 without VNNI saturates on full 8-bit weights, so that a calibration made on
+                # one processor would not hold on another. With 7 bits none does.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+            )
+            return ir.from_proto(onnx.load(target))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _batch_norm_as_convolution(model: ir.Model) -> None:
+    """onnxruntime has an int8 depthwise convolution, but no int8 batch norm."""
+    infer_shapes(model)
+    add = Builder(model.graph, "affine")
+    for node in list(model.graph):
+        if node.op_type == "BatchNormalization" and len(sizes(node.outputs[0])) == 4:
+            gamma, beta, mean, variance = (weights(node, index) for index in range(1, 5))
+            scale = gamma / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
+            kernel, bias = scale.reshape(-1, 1, 1, 1), beta - scale * mean
+            result = add("Conv", node.inputs[0], kernel, bias, group=len(scale), kernel_shape=[1, 1])
+            node.outputs[0].replace_all_uses_with(result)
+    prune(model)

@@ -1,0 +1,149 @@
+"""Load a model, rewrite its graph pass by pass, check it and write it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from export.check import probe_inputs, reference_statistics, self_check
+from export.class_names import read_class_names
+from export.graph import claim_name, serialise, sizes
+from export.input_spec import InputSpec, settle_input
+from export.options import Options
+from export.passes.batch_norm import Layer, choose, find_layers, fold_batch_norm
+from export.passes.finish import finish
+from export.passes.free_batch import free_batch
+from export.passes.head import HEAD, expose_latent
+from export.passes.image_input import NORMALISATION, take_bytes
+from export.passes.logits import keep_logits
+from export.passes.pad_channels import pad_channels
+from export.passes.simplify import simplify
+from export.passes.taps import add_taps
+from export.reduced import Examples, PrecisionChange, read_examples, reduce_precision
+from export.sources.load import MODEL_SUFFIXES, is_timm_name, load_source
+from export.sources.source import Source
+from runtime.errors import InputError, refusing
+from runtime.files import (
+    MAX_CHECKPOINT_BYTES,
+    StrPath,
+    check_readable,
+    check_writable,
+    write_files,
+)
+from runtime.metadata import NetworkInfo
+from runtime.preprocessing import ImageRecipe
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export found and assumed."""
+
+    path: Path
+    info: NetworkInfo
+    latent_size: int
+    # For each option that was not given, where its value came from.
+    assumed: dict[str, str]
+    self_check_error: float
+    precision_change: PrecisionChange | None
+    notes: list[str]
+
+
+def export(model: Any, output: StrPath | None = None, **options: Any) -> Exported:
+    """Write the ONNX network that `calibrate` and `Detector` take.
+
+    model: a checkpoint, TorchScript, .pt2 or ONNX file; a timm model name; or an nn.Module, which
+        is left unchanged.
+    output: the file to write. For a file or a name, it defaults to that name with `.onnx`.
+    options: those of the command; `export.Options` describes each.
+
+    Raises InputError, and writes nothing, if the model cannot be exported or fails the self-check.
+    """
+    settings = Options(**options)
+    named = isinstance(model, str | os.PathLike)
+    if named and not is_timm_name(os.fspath(model)):
+        check_readable(Path(model), MAX_CHECKPOINT_BYTES)
+    if output is None and not named:
+        raise InputError("Give `output`, the file to write.")
+    path = _default_output(Path(model)) if output is None else Path(output)
+    given = (model, settings.classes, settings.data)
+    check_writable(path, [Path(p) for p in given if isinstance(p, str | os.PathLike)])
+    try:
+        with refusing("its graph is not one that oodgate can rewrite"):
+            content, result = _rewrite(load_source(model, settings), settings, path)
+    except InputError as error:
+        name = model if named else type(model).__name__
+        raise InputError(f"Cannot export {name}: {error}") from error
+    write_files({path: content})
+    return result
+
+
+def _default_output(source: Path) -> Path:
+    stem = source if source.exists() else Path(source.name)
+    while stem.suffix.lower() in MODEL_SUFFIXES:
+        stem = stem.with_suffix("")
+    suffix = "-network.onnx" if source.suffix.lower() == ".onnx" else ".onnx"
+    path = stem.with_name(stem.name + suffix)
+    if path.is_file() and b"ood.format_version" not in path.read_bytes():
+        raise InputError(f"{path} exists and is not an oodgate network. Name the output with -o.")
+    return path
+
+
+def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Exported]:
+    model, graph = source.model, source.model.graph
+    spec = settle_input(graph.inputs[0], source.preset, options, source.traced)
+    probes = probe_inputs(spec.recipe)
+    examples = Examples(probes, [None] * len(probes))
+    if options.data is not None:
+        examples = read_examples(options.data, spec.recipe)
+        probes = np.concatenate([probes, examples.inputs[:4]])
+    outputs = source.run(spec.for_source(probes))
+
+    simplify(model)
+    index, squash = keep_logits(model, [output.shape[1:] for output in outputs])
+    expected = {"logits": outputs[index].reshape(len(probes), -1)}
+    count = expected["logits"].shape[1]
+    classes = read_class_names(options.classes, max(count, 2))
+    layers = choose(find_layers(graph), options.bn_layers, options.bn_deepest)
+    expected |= reference_statistics(model, layers, spec.for_source(probes))
+
+    linear = _apply_passes(model, spec, layers, count, options)
+    info = NetworkInfo(
+        architecture=source.architecture,
+        recipe=spec.recipe,
+        mean=spec.mean,
+        std=spec.std,
+        model_bgr=spec.bgr,
+        precision=options.precision,
+        classes=classes,
+        bn_layers=[layer.name for layer in layers],
+        head=HEAD if linear else [],
+        normalisation=NORMALISATION if spec.mean else [],
+    )
+    finish(model, info.to_metadata())
+    content, change = serialise(model), None
+    error = self_check(content, probes, expected, squash)
+    latent_size = sizes(graph.outputs[1])[1] or 0
+    if options.precision != "fp32":
+        content, change = reduce_precision(model, info, examples)
+    notes = source.notes + [f"Took the final {squash} off, to get logits."] * bool(squash)
+    return content, Exported(path, info, latent_size, dict(spec.assumed), error, change, notes)
+
+
+def _apply_passes(
+    model: ir.Model, spec: InputSpec, layers: list[Layer], count: int, options: Options
+) -> bool:
+    """Returns whether the head is linear."""
+    free_batch(model)
+    linear = expose_latent(model, count)
+    if isinstance(spec.recipe, ImageRecipe):
+        take_bytes(model, spec.recipe, spec.mean, spec.std, spec.channels_last, spec.bgr)
+    else:
+        claim_name(model.graph, model.graph.inputs[0], "input")
+    fold_batch_norm(model, tapped=layers)
+    if options.target == "x86" and options.precision == "fp32":
+        pad_channels(model)
+    add_taps(model, layers, few_kernels=options.target == "cuda")
+    return linear

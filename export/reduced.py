@@ -1,0 +1,85 @@
+"""Lower a network's precision, and measure what that changes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from export.graph import serialise
+from export.passes.finish import finish
+from export.passes.precision import to_float16, to_int8
+from runtime.arrays import Array
+from runtime.data import Data, open_data
+from runtime.errors import InputError
+from runtime.labels import match_labels
+from runtime.metadata import NetworkInfo
+from runtime.parallel import chunked
+from runtime.preprocessing import Recipe
+from runtime.session import Session
+
+MAX_INPUTS = 512
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Array
+    labels: list[str | int | None]
+
+
+@dataclass(frozen=True)
+class PrecisionChange:
+    """The reduced network against the float32 one. Accuracy needs labelled data."""
+
+    inputs: int
+    same_prediction: float
+    statistics_error: float | None
+    accuracy_before: float | None
+    accuracy_after: float | None
+
+
+def read_examples(data: Data, recipe: Recipe) -> Examples:
+    """Up to MAX_INPUTS inputs, spread over the data set."""
+    dataset = open_data(data)
+    step = -(-(dataset.size or 1) // MAX_INPUTS)
+    inputs, labels, problem = [], [], "It is empty."
+    for index, sample in enumerate(dataset.samples):
+        if index % step == 0:
+            try:
+                inputs.append(recipe.prepare(sample.source))
+                labels.append(sample.label)
+            except InputError as error:
+                problem = str(error)
+        if len(inputs) == MAX_INPUTS:
+            break
+    if not inputs:
+        raise InputError(f"{dataset.name} holds no usable input. {problem}")
+    return Examples(np.stack(inputs), labels)
+
+
+def reduce_precision(
+    model: ir.Model, info: NetworkInfo, examples: Examples
+) -> tuple[bytes, PrecisionChange]:
+    before = _run(serialise(model), examples.inputs)
+    if info.precision == "int8":
+        model = to_int8(model, map(np.stack, chunked(examples.inputs, 4)))
+    else:
+        to_float16(model)
+    finish(model, info.to_metadata())
+    content = serialise(model)
+    after = _run(content, examples.inputs)
+    if not all(np.isfinite(array).all() for array in after.values()):
+        raise InputError(f"it overflows in {info.precision}. Use --precision fp32.")
+    old, new = before["logits"].argmax(axis=1), after["logits"].argmax(axis=1)
+    labels = match_labels(examples.labels, old, info.classes).labels
+    known = labels >= 0
+    accuracies = [float(np.mean((p == labels)[known])) if known.any() else None for p in (old, new)]
+    error = None
+    if "bn_std" in before:
+        error = float(np.mean(np.abs(after["bn_std"] - before["bn_std"])) / np.mean(before["bn_std"]))
+    return content, PrecisionChange(len(old), float(np.mean(old == new)), error, *accuracies)
+
+
+def _run(model: bytes, inputs: Array) -> dict[str, Array]:
+    session = Session(model, name="the reduced graph")
+    parts = [session.run(np.stack(chunk)) for chunk in chunked(inputs, 4)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in session.outputs}

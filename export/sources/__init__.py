@@ -1,0 +1,1 @@
+"""Get a plain ONNX graph from whatever the user has. Only the PyTorch sources import torch."""

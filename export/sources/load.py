@@ -1,0 +1,60 @@
+"""Tell the kinds of source apart by their content, since their suffixes mean little."""
+
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from export.options import Options
+from export.sources.onnx_file import load_onnx
+from export.sources.source import Source
+from runtime.errors import InputError, refusing
+
+MODEL_SUFFIXES = (".pt", ".pth", ".th", ".tar", ".ckpt", ".bin", ".safetensors", ".pt2", ".onnx")
+
+
+def is_timm_name(name: str) -> bool:
+    if Path(name).exists() or Path(name).suffix in MODEL_SUFFIXES:
+        return False
+    import timm
+
+    return bool(timm.is_model(name.removeprefix("timm/")))
+
+
+def load_source(model: Any, options: Options) -> Source:
+    """`model` is a readable file, a timm name or a module."""
+    kind = _kind(Path(model)) if isinstance(model, str | os.PathLike) else "module"
+    if kind == "onnx":
+        return load_onnx(Path(model))
+
+    from torch import nn
+
+    from export.sources import torch_file, torch_module, torch_program
+
+    if kind == "module":
+        if not isinstance(model, nn.Module):
+            raise InputError("expected a file, a timm model name or an nn.Module.")
+        return torch_module.from_module(model, options)
+    if kind == "timm":
+        return torch_file.load_timm(str(model).removeprefix("timm/"), options)
+    if kind == "torchscript":
+        return torch_file.load_torchscript(Path(model), options)
+    if kind == "pt2":
+        return torch_program.load_program(Path(model), options.trust)
+    return torch_file.load_checkpoint(Path(model), options, safetensors=kind == "safetensors")
+
+
+def _kind(path: Path) -> str:
+    if not path.exists():
+        return "timm"
+    with path.open("rb") as file:
+        start = file.read(9)
+    if start.startswith(b"PK"):
+        with refusing("it is truncated or damaged", "Copy it again."), zipfile.ZipFile(path) as z:
+            names = {name.rpartition("/")[2] for name in z.namelist()}
+        if "archive_format" in names:
+            return "pt2"
+        return "torchscript" if "constants.pkl" in names else "checkpoint"
+    if start[8:] == b"{":
+        return "safetensors"
+    return "checkpoint" if start.startswith(b"\x80") else "onnx"

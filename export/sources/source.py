@@ -1,0 +1,39 @@
+"""A model as it was found, before any rewrite."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx_ir as ir
+
+from export.options import Preset
+from runtime.arrays import Array
+
+Run = Callable[[Array], list[Array]]
+
+
+@dataclass(frozen=True)
+class Source:
+    model: ir.Model
+    architecture: str
+    # The original model, which the self-check trusts. It returns the graph's outputs, in order.
+    run: Run
+    preset: Preset | None = None
+    notes: list[str] = field(default_factory=list)
+    # Whether the input size in the graph is the one that we traced it at, not one the file gave.
+    traced: bool = False
+
+
+def at_any_batch(run: Run, fixed: int | None) -> Run:
+    """Let a model that takes exactly `fixed` inputs at a time take any number."""
+
+    def one_by_one(batch: Array) -> list[Array]:
+        rows = [run(np.repeat(row[None], fixed or 1, axis=0)) for row in batch]
+        return [np.stack([_first(a, fixed or 1) for a in output]) for output in zip(*rows, strict=True)]
+
+    return one_by_one
+
+
+def _first(output: Array, batch: int) -> Array:
+    # Some models squeeze the batch axis away when it is 1.
+    return np.asarray(output[0]) if np.shape(output)[:1] == (batch,) else np.asarray(output)

@@ -1,0 +1,155 @@
+"""A live PyTorch module, traced to ONNX with its batch norms intact."""
+
+import copy
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+
+from export.architectures.libraries import timm_preset
+from export.graph import OPSET
+from export.options import Options, Preset
+from export.sources.source import Source
+from runtime.arrays import Array
+from runtime.errors import InputError, brief, refusing
+from runtime.files import MAX_MODEL_BYTES
+from runtime.preprocessing import ImageRecipe
+
+_USUAL_SIDES = (224, 32, 28, 64, 96, 128, 256, 299, 384)
+
+
+def from_module(
+    module: nn.Module,
+    options: Options,
+    architecture: str | None = None,
+    preset: Preset | None = None,
+    notes: list[str] | None = None,
+) -> Source:
+    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        module = module.module
+    module = getattr(module, "_orig_mod", module)
+    _check_weights(module)
+    preset = preset or timm_preset(module)
+    name = architecture or getattr(module, "original_name", type(module).__name__)
+    scripted = isinstance(module, torch.jit.ScriptModule)
+    # A copy, so that the caller's module keeps its mode, device and type.
+    module = copy.deepcopy(module).cpu().float().eval()
+    example = _example(module, options, preset)
+
+    def run(batch: Array) -> list[Array]:
+        with torch.no_grad():
+            return [tensor.numpy() for tensor in tensors_in(module(torch.from_numpy(batch)))]
+
+    with refusing("PyTorch cannot convert it to ONNX"), warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        model = _trace(module, example) if scripted else _convert(_thawed(module), example)
+        names = module(example)
+    if isinstance(names, Mapping) and len(names) == len(model.graph.outputs):
+        for value, key in zip(model.graph.outputs, names, strict=True):
+            value.name = "logits" if key == "logits" else value.name
+    return Source(model, str(name), run, preset, notes or [], traced=True)
+
+
+def tensors_in(output: Any) -> Iterator[Tensor]:
+    if isinstance(output, Tensor):
+        yield output
+    elif isinstance(output, Mapping | tuple | list):
+        for part in output.values() if isinstance(output, Mapping) else output:
+            yield from tensors_in(part)
+
+
+def _check_weights(module: nn.Module) -> None:
+    state = {k: t for k, t in module.state_dict().items() if isinstance(t, Tensor)}
+    if 4 * sum(tensor.numel() for tensor in state.values()) > MAX_MODEL_BYTES:
+        raise InputError("its weights exceed 2 GiB as float32, the limit of one ONNX file.")
+    for key, tensor in state.items():
+        if tensor.isnan().any() or (tensor.isinf().any() and "mask" not in key):
+            raise InputError(f"{key} holds NaN or infinity: training diverged. Use an earlier epoch.")
+
+
+def _example(module: nn.Module, options: Options, preset: Preset | None) -> Tensor:
+    """An input that the module accepts. Its batch is 2, since exporters treat 1 as fixed."""
+    matrices = [p for name, p in module.named_parameters() if p.ndim > 1 and "weight" in name]
+    kernels = [p for p in matrices if p.ndim == 4]
+    size = options.width_height or (preset.size if preset else None)
+    sizes = [size] if size else [(side, side) for side in _USUAL_SIDES]
+    if size:
+        ImageRecipe(*size)
+    channels = [kernels[0].shape[1]] if kernels else []
+    shapes: list[tuple[int, ...]] = [
+        (c, height, width) for c in dict.fromkeys([*channels, 3, 1]) for width, height in sizes
+    ]
+    if matrices and not kernels and not size:
+        shapes.insert(0, (matrices[0].shape[1],))
+    errors = []
+    for shape in shapes:
+        try:
+            with torch.no_grad():
+                module(example := torch.zeros(2, *shape))
+        except Exception as error:
+            errors.append(error)
+        else:
+            return example
+    raise InputError(
+        f"it does not run on an input of shape {shapes[0]} ({brief(errors[0])}). "
+        "Give the size that it was trained on with --size."
+    )
+
+
+def _thawed(module: nn.Module) -> nn.Module:
+    """Frozen batch norms export as Mul and Add; real ones in their place keep their statistics."""
+    frozen = {n: m for n, m in module.named_modules() if "FrozenBatchNorm" in type(m).__name__}
+    module = copy.deepcopy(module) if frozen else module
+    for name in frozen:
+        layer: Any = module.get_submodule(name)
+
+        def forward(x: Tensor, at: Any = layer) -> Tensor:
+            statistics = at.running_mean, at.running_var, at.weight, at.bias
+            x = nn.functional.batch_norm(x, *statistics, eps=getattr(at, "eps", 1e-5))
+            return at.act(x) if hasattr(at, "act") else x  # type: ignore[no-any-return]
+
+        layer.forward = forward
+    return module
+
+
+def _convert(module: nn.Module, example: Tensor) -> ir.Model:
+    # The tracer is over ten times as fast as torch.export, which knows more operators.
+    with suppress(Exception):
+        return _trace(module, example)
+    return convert_program(module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+
+
+def convert_program(program: Any, arguments: tuple[Any, ...] = (), **options: Any) -> ir.Model:
+    # optimize=True would fold the batch norms away.
+    result = torch.onnx.export(
+        program, arguments, opset_version=OPSET, optimize=False, verbose=False, **options
+    )
+    if result is None:
+        raise ValueError("the exporter returned no model")
+    return ir.from_proto(result.model_proto)
+
+
+def _trace(module: nn.Module, example: Tensor) -> ir.Model:
+    file = io.BytesIO()
+    fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)  # its fused kernel has no ONNX form
+    try:
+        torch.onnx.export(
+            module,
+            (example,),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            do_constant_folding=False,  # it would fold the batch norms away
+            input_names=["input"],
+            dynamic_axes={"input": {0: "batch"}},
+        )
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_path)
+    return ir.from_proto(onnx.load_model_from_string(file.getvalue()))

@@ -1,0 +1,27 @@
+"""What the four commands do alike: errors become one line and an exit status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+
+from PIL import Image
+
+from runtime.errors import InputError, MissingExtraError, needs_extra
+
+
+def run_command(work: Callable[[], int]) -> int:
+    # runtime.images applies its own pixel limit, which is above Pillow's warning level.
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    try:
+        with needs_extra("all"):
+            return work()
+    except BrokenPipeError:
+        # The reader, such as `head`, has left. Without this Python complains while flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

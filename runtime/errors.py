@@ -1,0 +1,44 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file, image or option cannot be used. The message names the cause and the remedy."""
+
+
+class MissingExtraError(ImportError):
+    """An optional part of the install is absent. The message holds the pip command."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into the pip command that fixes it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{error.name} is not installed. Run: pip install "oodgate[{extra}]"'
+        ) from error
+
+
+@contextmanager
+def refusing(problem: str, remedy: str = "") -> Iterator[None]:
+    """Report any failure of a third-party parser as an InputError.
+
+    Pillow, protobuf, pickle and onnxruntime raise dozens of exception types on damaged files,
+    with no common base.
+    """
+    try:
+        yield
+    except (InputError, ImportError):
+        raise
+    except Exception as error:
+        raise InputError(f"{problem} ({brief(error)}). {remedy}".strip()) from error
+
+
+def brief(error: BaseException) -> str:
+    """The first line of an exception's message, short enough to quote."""
+    line = next(iter(str(error).strip().splitlines()), type(error).__name__)
+    return line[:200].rstrip(". ")

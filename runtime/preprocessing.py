@@ -1,0 +1,132 @@
+"""The recipes, stored in a network file, that bring an input to the network's shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from runtime.arrays import Array
+from runtime.errors import InputError
+from runtime.images import check_pixels, open_picture, to_picture, to_pixels
+
+RESIZES = ("crop", "stretch", "letterbox")
+INTERPOLATIONS = {
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+    "nearest": Image.Resampling.NEAREST,
+}
+MAX_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Scale a frame to `width` x `height`, then take the network's window at `left`, `top`.
+
+    Negative offsets mean black borders.
+    """
+
+    width: int
+    height: int
+    left: int
+    top: int
+
+
+@dataclass(frozen=True)
+class ImageRecipe:
+    height: int
+    width: int
+    channels: int = 3
+    resize: str = "crop"
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        if not (0 < self.height <= MAX_SIDE and 0 < self.width <= MAX_SIDE):
+            raise InputError(f"Each side must be 1 to {MAX_SIDE}, not {self.width}x{self.height}.")
+        if self.channels not in (1, 3):
+            raise InputError(f"Images have 1 or 3 channels; this model takes {self.channels}.")
+        if self.resize not in RESIZES:
+            raise InputError(f"resize must be one of {', '.join(RESIZES)}, not {self.resize!r}.")
+        if not 0.1 <= self.crop_fraction <= 1:
+            raise InputError(f"The crop fraction must be 0.1 to 1, not {self.crop_fraction}.")
+        if self.interpolation not in INTERPOLATIONS:
+            raise InputError(
+                f"interpolation must be one of {', '.join(INTERPOLATIONS)}, "
+                f"not {self.interpolation!r}."
+            )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, self.width, self.channels)
+
+    def place(self, width: int, height: int) -> Placement:
+        # A frame of the network's own size counts as prepared, as it does for the ONNX file.
+        if self.resize == "stretch" or (width, height) == (self.width, self.height):
+            return Placement(self.width, self.height, 0, 0)
+        wider = width * self.height >= height * self.width
+        if self.resize == "letterbox":
+            scale = self.width / width if wider else self.height / height
+            w, h = max(1, round(width * scale)), max(1, round(height * scale))
+            return Placement(w, h, -((self.width - w) // 2), -((self.height - h) // 2))
+        # torchvision's Resize truncates the longer side, and its CenterCrop rounds the offset.
+        if wider:
+            h = int(self.height / self.crop_fraction)
+            w = max(self.width, int(h * width / height))
+        else:
+            w = int(self.width / self.crop_fraction)
+            h = max(self.height, int(w * height / width))
+        return Placement(w, h, round((w - self.width) / 2), round((h - self.height) / 2))
+
+    def prepare(self, source: object, bgr: bool = False) -> Array:
+        """uint8 [height, width, channels]. `bgr` describes arrays only: files know their order."""
+        if not isinstance(source, np.ndarray):
+            return self._fit(open_picture(source))
+        pixels = check_pixels(source, self.channels)
+        if bgr:
+            pixels = pixels[..., ::-1]
+        return pixels if pixels.shape == self.shape else self._fit(to_picture(pixels))
+
+    def _fit(self, picture: Image.Image) -> Array:
+        if self.channels == 1:
+            picture = picture.convert("L")
+        at = self.place(*picture.size)
+        method = INTERPOLATIONS[self.interpolation]
+        if at.width * at.height <= 16 * self.width * self.height:
+            window = (at.left, at.top, at.left + self.width, at.top + self.height)
+            picture = picture.resize((at.width, at.height), method).crop(window)
+        else:
+            # Scaling all of a long strip could take gigabytes. Scaling the window alone differs
+            # from that only in rounding.
+            x, y = picture.width / at.width, picture.height / at.height
+            right = min((at.left + self.width) * x, picture.width)
+            bottom = min((at.top + self.height) * y, picture.height)
+            box = (at.left * x, at.top * y, right, bottom)
+            picture = picture.resize((self.width, self.height), method, box)
+        return to_pixels(picture.convert("RGB") if self.channels == 3 else picture)
+
+
+@dataclass(frozen=True)
+class VectorRecipe:
+    """For a model on embeddings or other numbers, which pass through as float32."""
+
+    shape: tuple[int, ...]
+
+    def prepare(self, source: object, bgr: bool = False) -> Array:
+        expected = f"This model takes numeric arrays of shape {self.shape}, not images"
+        if not isinstance(source, np.ndarray):
+            raise InputError(f"{expected}; got {type(source).__name__}.")
+        if source.shape != self.shape or source.dtype.kind not in "fiu":
+            raise InputError(f"{expected}; got {source.dtype} of shape {source.shape}.")
+        with np.errstate(over="ignore"):
+            return source.astype(np.float32, copy=False)
+
+
+Recipe = ImageRecipe | VectorRecipe
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """(width, height) from "224" or "640x480"."""
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(side.isdecimal() and int(side) > 0 for side in sides):
+        raise InputError(f"A size is one number or WIDTHxHEIGHT, such as 640x480, not {text!r}.")
+    return int(sides[0]), int(sides[-1])
