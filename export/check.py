@@ -35,7 +35,8 @@ def reference_statistics(model: ir.Model, layers: list[Layer], inputs: Array) ->
     tensors = [operand(layer.node) for layer in layers]
     graph.outputs.extend(t for t in dict.fromkeys(tensors) if not t.is_graph_output())
     session = Session(serialise(model), name="its graph")
-    del graph.outputs[count:]
+    while len(graph.outputs) > count:
+        graph.outputs.pop()
 
     def statistics(batch: Array) -> list[Array]:
         outputs, columns = session.run(batch), []

@@ -1,5 +1,6 @@
 """What the four commands do alike: errors become one line and an exit status."""
 
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,8 @@ from runtime.errors import InputError, MissingExtraError, needs_extra
 def run_command(work: Callable[[], int]) -> int:
     # runtime.images applies its own pixel limit, which is above Pillow's warning level.
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # file names need not be valid text
     try:
         with needs_extra("all"):
             return work()

@@ -1,8 +1,9 @@
-"""An exported network: inputs in, features out."""
+"""An exported network or a standalone detector, opened on a device."""
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from runtime.data import Sample
 from runtime.errors import InputError
 from runtime.files import StrPath, check_readable
 from runtime.metadata import NetworkInfo, StandaloneInfo
+from runtime.preprocessing import FrameRecipe, Recipe
 from runtime.session import Providers, Session
 
 
@@ -24,6 +26,7 @@ class Network:
         providers: Providers | None = None,
         content: bytes | None = None,
     ) -> None:
+        """`content` is the file's bytes, if they are already at hand."""
         self.path = Path(path)
         if content is None:
             check_readable(self.path)
@@ -34,23 +37,38 @@ class Network:
                 "Use the .onnx file that `python -m export` writes."
             )
         self.content = content
-        self.hash = hashlib.sha256(content).hexdigest()
         self.session = Session(content, device, threads, providers, name=str(path))
         self.info = NetworkInfo.from_metadata(self.session.metadata, self.path)
         self.standalone = StandaloneInfo.from_metadata(self.session.metadata, self.path)
-        shape = self.info.recipe.shape
+        self.recipe: Recipe | FrameRecipe = self.info.recipe
         if self.standalone and self.standalone.frame_size:
-            shape = (*self.standalone.frame_size[::-1], shape[-1])
-        if list(shape) != self.session.input_shape[1:] or self.session.outputs[:1] != ["logits"]:
+            width, height = self.standalone.frame_size
+            self.recipe = FrameRecipe(height, width, self.recipe.shape[2], self.standalone.frame_bgr)
+        shapes = self.session.shapes
+        declared = [self.session.input_shape[1:], shapes.get("logits", [])[1:], "latent" in shapes]
+        if declared != [list(self.recipe.shape), [len(self.info.classes)], True]:
             raise InputError(f"{path} does not match its own metadata. Export it again.")
         # A CPU is fastest while one run's activations fit its cache; a GPU wants large batches.
-        self.batch_size = (
-            64 if self.session.accelerated else max(1, min(256, 12_288 // math.prod(shape)))
-        )
+        fitting = max(1, min(256, 12_288 // math.prod(self.recipe.shape)))
+        self.batch_size = 64 if self.session.accelerated else fitting
+        # How many inputs one worker takes at a time.
+        self.chunk_size = max(self.batch_size, 8)
 
-    def features(self, batch: Array) -> Features[Array]:
-        outputs = self.session.run(batch)
-        absent = np.empty((len(batch), 0), np.float32)
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        """Every output, for one or more prepared inputs."""
+        if len(inputs) == 1:
+            return self.session.run(inputs[0][None])
+        starts = range(0, len(inputs), self.batch_size)
+        parts = [self.session.run(np.stack(inputs[i : i + self.batch_size])) for i in starts]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def features(self, inputs: Sequence[Array]) -> Features[Array]:
+        outputs = self.run(inputs)
+        absent = outputs["logits"][:, :0]
         return Features(
             outputs["logits"],
             outputs["latent"],
@@ -63,7 +81,7 @@ class Network:
         results: list[Array | str] = []
         for sample in samples:
             try:
-                results.append(self.info.recipe.prepare(sample.source, bgr))
+                results.append(self.recipe.prepare(sample.source, bgr))
             except InputError as error:
                 # One bad file is an accident; a bad array means that all its siblings are bad.
                 if isinstance(sample.source, np.ndarray):

@@ -121,6 +121,33 @@ class VectorRecipe:
             return source.astype(np.float32, copy=False)
 
 
+@dataclass(frozen=True)
+class FrameRecipe:
+    """For a standalone file that resizes frames of one size itself."""
+
+    height: int
+    width: int
+    channels: int
+    bgr: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, self.width, self.channels)
+
+    def prepare(self, source: object, bgr: bool = False) -> Array:
+        if not isinstance(source, np.ndarray):
+            source, bgr = to_pixels(open_picture(source).convert("RGB")), False
+        pixels = check_pixels(source, self.channels)
+        if pixels.shape[:2] != self.shape[:2]:
+            raise InputError(
+                f"This file takes {self.width}x{self.height} frames, not {pixels.shape[1]}x"
+                f"{pixels.shape[0]}. For other sizes, open the network file instead."
+            )
+        if pixels.shape != self.shape:
+            return ImageRecipe(*self.shape).prepare(pixels, bgr)
+        return pixels if bgr == self.bgr else pixels[..., ::-1]
+
+
 Recipe = ImageRecipe | VectorRecipe
 
 

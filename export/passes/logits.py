@@ -45,7 +45,8 @@ def keep_logits(model: ir.Model, shapes: list[tuple[int, ...]]) -> tuple[int, st
         )
     index = next((i for i in final if graph.outputs[i].name == "logits"), final[0])
     logits, squash = found[index]
-    graph.outputs[:] = [logits]
+    graph.outputs.clear()
+    graph.outputs.append(logits)
     prune(model)
     return index, squash
 

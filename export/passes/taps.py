@@ -34,18 +34,8 @@ def add_taps(model: ir.Model, layers: list[Layer], few_kernels: bool = False) ->
     add = Builder(model.graph, SCOPE)
     feeds = [_sources(operand(layer.node)) for layer in layers]
     readers = Counter(source for sources in feeds for source in sources)
-    shared = [source for source, count in readers.items() if count > 1]
-    order = [source for source, count in readers.items() if count == 1] + shared
-    groups = [[source] for source in order]
-    if few_kernels:
-        alike = defaultdict(list)
-        for source in order:
-            alike[readers[source] > 1, *sizes(source)[2:]].append(source)
-        groups = list(alike.values())
-        order = [source for group in groups for source in group]
-
-    moments = [_moments(add, _concat(add, group)) for group in groups]
-    mean, square = (add("Flatten", _concat(add, list(parts))) for parts in zip(*moments, strict=True))
+    order = sorted(readers, key=lambda source: readers[source] > 1)
+    mean, square = _moments(add, order, few_kernels)
     # E[x^2] - E[x]^2 can round to below zero.
     variance = add("Relu", add("Sub", square, add("Mul", mean, mean)))
 
@@ -79,9 +69,29 @@ def _sources(value: ir.Value) -> list[ir.Value]:
     return [s for i in range(len(concat.inputs)) for s in _sources(operand(concat, i))]
 
 
-def _moments(add: Builder, tensor: ir.Value) -> tuple[ir.Value, ir.Value]:
-    # These two operators stay in onnxruntime's blocked layout; Reduce*, Pow and Sub do not.
-    return add("GlobalAveragePool", tensor), add("GlobalAveragePool", add("Mul", tensor, tensor))
+def _moments(add: Builder, order: list[ir.Value], few_kernels: bool) -> tuple[ir.Value, ir.Value]:
+    """E[x] and E[x^2] of every channel of the tensors in `order`, each as [batch, channels]."""
+    position = {value: i for i, node in enumerate(add.graph) for value in node.outputs}
+    groups = defaultdict(list)
+    for source in sorted(order, key=lambda value: position.get(value, -1)):
+        groups[tuple(sizes(source)[2:]) if few_kernels else source].append(source)
+    # With both moments in one Concat, in running order, onnxruntime takes them right after each
+    # tensor is produced. With a Concat for each, it takes them last, from cold memory.
+    parts, starts, end = [], {}, 0
+    for group in groups.values():
+        x = _concat(add, group)
+        # These operators stay in onnxruntime's blocked layout; Reduce*, Pow and Sub do not.
+        parts += [add("GlobalAveragePool", x), add("GlobalAveragePool", add("Mul", x, x))]
+        width = sum(map(_width, group))
+        for source in group:
+            starts[source] = np.array([end, end + width])
+            end += _width(source)
+        end += width
+    step = math.gcd(*map(_width, order))
+    runs = add("Reshape", _concat(add, parts), ints(0, -1, step))
+    rows = np.concatenate([starts[s] + np.arange(0, _width(s), step)[:, None] for s in order])
+    mean, square = (add("Flatten", add("Gather", runs, r // step, axis=1)) for r in rows.T)
+    return mean, square
 
 
 def _concat(add: Builder, parts: list[ir.Value]) -> ir.Value:

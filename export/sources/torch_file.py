@@ -26,11 +26,14 @@ def load_torchscript(path: Path, options: Options) -> Source:
 
 
 def load_timm(name: str, options: Options) -> Source:
+    return from_module(download_timm(name), options, f"timm {name}")
+
+
+def download_timm(name: str) -> nn.Module:
     import timm
 
-    with refusing("timm cannot download it", "Check the name and the connection."):
-        module = timm.create_model(name, pretrained=True)
-    return from_module(module, options, f"timm {name}")
+    with refusing(f"timm cannot download {name}", "Check the name and the connection."):
+        return timm.create_model(name, pretrained=True)
 
 
 def load_checkpoint(path: Path, options: Options, safetensors: bool) -> Source:

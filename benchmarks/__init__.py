@@ -1,0 +1,1 @@
+"""Latency and accuracy beside other detectors, and a demo that needs no download."""

@@ -1,0 +1,105 @@
+"""One model's features on inliers and outlier sets, from one pass over each."""
+
+import argparse
+import hashlib
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks.subject import Subject, add_model_arguments, load_subject
+from calibrate.extract import CORRUPTED, JITTERED, Extraction, Plan, Quota, extract
+from calibrate.training import Extras, Training
+from runtime.arrays import Array, Features
+from runtime.data import Dataset, open_data
+from runtime.errors import InputError
+from runtime.labels import match_labels
+from runtime.network import Network
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One split of the inliers."""
+
+    training: Training
+    test: Training
+    calibration_rows: Array
+    test_rows: Array
+
+
+@dataclass(frozen=True)
+class Study:
+    subject: Subject
+    network: Network
+    inliers: Training
+    outliers: dict[str, Features[Array]]
+    size: int
+    inlier_paths: list[Path]
+    outlier_paths: dict[str, Path]
+
+    def draws(self, count: int, size: int | None = None) -> Iterator[Draw]:
+        """The first draw calibrates on the first images; the others on random ones."""
+        total = len(self.inliers)
+        for seed in range(count):
+            shuffled = seed > 0 or size not in (None, self.size)
+            order = np.random.default_rng(seed).permutation(total) if shuffled else np.arange(total)
+            own, test = map(np.sort, np.split(order, [size or self.size]))
+            training = replace(self.inliers.subset(own), changed=Extras.none(self.inliers.features))
+            yield Draw(training, self.inliers.subset(test), own, test)
+
+    def pixels(self, paths: list[Path], rows: Array) -> Array:
+        """These rows' prepared inputs, in order of row, for methods that need more than features."""
+        samples, wanted = chain.from_iterable(open_data(path).samples for path in paths), set(rows)
+        prepare = self.network.recipe.prepare
+        return np.stack([prepare(s.source) for row, s in enumerate(samples) if row in wanted])
+
+
+def add_study_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument_group("the data").add_argument
+    add("--inliers", type=Path, nargs="+", required=True, metavar="DATA", help="taken in turn")
+    add("--ood", type=Path, nargs="+", required=True, metavar="DATA")
+    add("--calibration-size", type=int, default=2000, metavar="N", help="the other inliers test")
+    add("--cache", type=Path, metavar="FOLDER", help="keep features here, as pickles, between runs")
+
+
+def load_study(args: argparse.Namespace, folder: Path) -> Study:
+    sizes = [open_data(path).size or 0 for path in (*args.inliers, *args.ood)]
+    total, size = sum(sizes[: len(args.inliers)]), args.calibration_size
+    if not 40 <= size < total:
+        raise InputError(f"--calibration-size must be 40 to {total - 1}, to leave inliers to test.")
+    subject = load_subject(args, folder, args.inliers[0])
+    network = Network(subject.path, threads=1)
+    # Any draw of `size` images then comes with as many copies as `calibrate` would make for it.
+    jittered, corrupted = (Quota(q.each, q.total * total // size) for q in (JITTERED, CORRUPTED))
+    features = partial(_features, network, args.cache)
+    pool = features(args.inliers, Plan(jittered, corrupted, changed=Quota(1, 900)))
+    labels = match_labels(pool.labels, pool.features.logits.argmax(axis=1), network.info.classes)
+    stems = [path.stem for path in args.ood]
+    paths = {p.stem if stems.count(p.stem) == 1 else str(p): p for p in args.ood}
+    outliers = {name: features([path], Plan()).features for name, path in paths.items()}
+    return Study(subject, network, pool.training(labels.labels), outliers, size, args.inliers, paths)
+
+
+def _features(network: Network, cache: Path | None, paths: list[Path], plan: Plan) -> Extraction:
+    key = repr((network.hash, [(path.resolve(), path.stat().st_mtime) for path in paths], plan))
+    file = cache and cache / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.pickle"
+    if file and file.exists():
+        cached: Extraction = pickle.loads(file.read_bytes())
+        return cached
+    parts = [open_data(path) for path in paths]
+    size = sum(part.size or 0 for part in parts)
+    dataset = Dataset(parts[0].name, chain.from_iterable(part.samples for part in parts), size)
+    with tqdm(total=size, desc=paths[0].name, unit="image", disable=None, leave=False) as bar:
+        found = extract(network, dataset, plan, bar.update)
+    if found.skipped:
+        raise InputError(found.skipped[0])
+    if file:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pickle.dumps(found))
+    return found

@@ -1,0 +1,78 @@
+"""Class means with one pooled covariance, shrunk as Ledoit and Wolf (2004) propose.
+
+Without shrinkage, Mahalanobis distance scores at chance with fewer images than dimensions.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+
+from runtime.arrays import Array
+from runtime.scorers.whitening import Points, Whitening
+
+# Keeps the precision matrix within what float32 can apply, however many images there are.
+_LEAST_SHRINKAGE = 1e-4
+
+
+@dataclass(frozen=True)
+class ClassGaussians:
+    """The covariance is `variances` along `axes` [D, rank], and `rest` in all other directions."""
+
+    classes: Array
+    means: Array
+    axes: Array
+    variances: Array
+    rest: float
+
+    def whitening(self, temperature: float = 1.0) -> Whitening:
+        """Centred on the mean of the class means. Squared distances come out over `temperature`."""
+        centre = self.means.mean(axis=0).astype(np.float32)
+        gains = 1 / np.sqrt(temperature * self.variances)
+        dimensions, rank = self.axes.shape
+        if rank == dimensions:
+            return Whitening(centre, np.ascontiguousarray(self.axes * gains, np.float32))
+        scale = 1 / math.sqrt(temperature * self.rest)
+        matrix = self.axes * np.sqrt(np.maximum(scale - gains, 0))
+        if 2 * rank < dimensions:
+            return Whitening(centre, np.ascontiguousarray(matrix, np.float32), scale)
+        return Whitening(centre, (scale * np.eye(dimensions) - matrix @ matrix.T).astype(np.float32))
+
+
+def fit_gaussians(latent: Array, labels: Array, max_rank: int | None = None) -> ClassGaussians:
+    """Past `max_rank` directions, the variance is replaced by its average."""
+    classes, index, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    count, dimensions = latent.shape
+    residual = latent.astype(np.float64)
+    means = scipy.sparse.csr_array((1 / sizes[index], (index, np.arange(count)))) @ residual
+    for start in range(0, count, 4096):
+        residual[start : start + 4096] -= means[index[start : start + 4096]]
+    squares = np.einsum("ij,ij->i", residual, residual)
+    values, axes = principal_axes(residual, max_rank)
+
+    level = float(squares.mean()) / dimensions
+    if level <= 1e-12 * np.mean(means**2):  # every class has one distinct image
+        return ClassGaussians(classes, means, axes[:, :0], values[:0], float(means.var()) or 1.0)
+    scatter = np.sum(values**2) - dimensions * level**2
+    noise = (np.mean(squares**2) - np.sum(values**2)) / count
+    shrinkage = float(np.clip(noise / max(scatter, 1e-300), _LEAST_SHRINKAGE, 1))
+    rank = axes.shape[1]
+    rest = values[rank:].sum() / max(dimensions - rank, 1)
+    variances = (1 - shrinkage) * np.append(values[:rank], rest) + shrinkage * level
+    return ClassGaussians(classes, means, axes, variances[:-1], float(variances[-1]))
+
+
+def principal_axes(centred: Array, max_rank: int | None = None) -> tuple[Array, Array]:
+    """All non-zero variances, largest first, and the axes of up to `max_rank` of them."""
+    count, dimensions = centred.shape
+    wide = count < dimensions  # then the rows' Gram matrix is the smaller problem
+    values, vectors = np.linalg.eigh((centred @ centred.T if wide else centred.T @ centred) / count)
+    kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1]
+    values, vectors = values[kept], vectors[:, kept[:max_rank]]
+    return values, centred.T @ vectors / np.sqrt(count * values[:max_rank]) if wide else vectors
+
+
+def as_points(white: Array) -> Points:
+    half_squares = 0.5 * np.sum(white.astype(np.float64) ** 2, axis=1)
+    return Points(white.astype(np.float32), half_squares.astype(np.float32))
