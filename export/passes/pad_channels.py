@@ -120,7 +120,9 @@ def _plan(region: list[ir.Value]) -> dict[ir.Value, Array]:
             masks[value] = parts[0]
         else:
             return {}
-    return {} if all(mask.all() for mask in masks.values()) else masks
+    # A narrow tensor that AVX2 can already block would gain on AVX-512 what it loses on AVX2.
+    narrow = all(mask.sum() % 8 == 0 and mask.mean() < 0.875 for mask in masks.values())
+    return {} if narrow or all(mask.all() for mask in masks.values()) else masks
 
 
 def _pad_conv(add: Builder, node: ir.Node, before: Array | None, after: Array | None) -> None:

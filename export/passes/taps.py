@@ -97,7 +97,8 @@ def _moments(add: Builder, order: list[ir.Value], few_kernels: bool) -> tuple[ir
 def _concat(add: Builder, parts: list[ir.Value]) -> ir.Value:
     while len(parts) > 1:
         chunks = [parts[i : i + _MAX_CONCAT] for i in range(0, len(parts), _MAX_CONCAT)]
-        parts = [add("Concat", *chunk, axis=1) if len(chunk) > 1 else chunk[0] for chunk in chunks]
+        # Added last to first, because onnxruntime runs a node's later-added inputs first.
+        parts = [add("Concat", *c, axis=1) if len(c) > 1 else c[0] for c in reversed(chunks)][::-1]
     return parts[0]
 
 
