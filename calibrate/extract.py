@@ -18,7 +18,7 @@ from runtime.parallel import chunked, cores, ordered_map
 from runtime.scenes import group_scenes, layouts
 
 Progress = Callable[[int], object]
-_KEPT_INPUTS = 96
+_KEPT_INPUTS = 128
 _THUMBNAIL_SIDE = 96
 _SORTS = ("jittered", "corrupted", "changed")
 _KINDS = list(CORRUPTIONS)

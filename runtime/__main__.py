@@ -34,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="NEW.npz",
         help="take DATA as good frames, and write a calibration whose threshold fits them",
     )
+    add("--independent", action="store_true", help="when resetting, do not group similar frames")
     args = parser.parse_args(argv)
     return run_command(lambda: _reset(args) if args.reset_threshold else _score(args))
 
@@ -71,7 +72,7 @@ def _reset(args: argparse.Namespace) -> int:
     inputs = [args.network, args.calibration or companion(args.network, "npz"), *args.data]
     check_writable(args.reset_threshold, inputs)
     detector = _open(args, threads=None)
-    detector.reset_threshold(args.data[0])
+    detector.reset_threshold(args.data[0], args.independent)
     detector.save(args.reset_threshold)
     print(f"Wrote {args.reset_threshold}. Use it with --calibration.")
     return 0

@@ -13,6 +13,7 @@ from runtime.arrays import Array
 from runtime.calibration import Calibration
 from runtime.errors import InputError, refusing
 from runtime.files import FORMAT_VERSION, MAX_MODEL_BYTES, check_readable, check_version
+from runtime.network import Network
 from runtime.scorers import PARTS
 from runtime.threshold import Threshold
 
@@ -27,9 +28,12 @@ def dump_calibration(calibration: Calibration) -> bytes:
     return file.getvalue()
 
 
-def load_calibration(path: Path) -> Calibration:
+def load_calibration(path: Path, fitted_on: Network) -> Calibration:
+    again = f"Run `python -m calibrate {fitted_on.path} IMAGES/`."
+    if not path.exists():
+        raise InputError(f"{path} does not exist. {again}")
     check_readable(path)
-    with refusing(f"{path} is damaged or is not a calibration", "Run `python -m calibrate` again."):
+    with refusing(f"{path} is damaged or is not a calibration", again):
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_MODEL_BYTES:
                 raise ValueError("it unpacks to more than 2 GiB")
@@ -45,6 +49,8 @@ def load_calibration(path: Path) -> Calibration:
         calibration = _decode(header, arrays)
         if not isinstance(calibration, Calibration):
             raise TypeError(f"it holds a {type(calibration).__name__}")
+        if calibration.network_hash != fitted_on.hash:
+            raise InputError(f"{path} was fitted on another network than {fitted_on.path}. {again}")
         return calibration
 
 

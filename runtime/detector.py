@@ -13,7 +13,7 @@ from runtime.arrays import Array, join
 from runtime.calibration import Calibration
 from runtime.calibration_file import dump_calibration, load_calibration
 from runtime.data import Data, Sample, open_data
-from runtime.errors import InputError, refusing
+from runtime.errors import InputError
 from runtime.files import StrPath, check_writable, companion, write_files
 from runtime.images import Input
 from runtime.network import Network
@@ -21,7 +21,7 @@ from runtime.ops import NUMPY
 from runtime.parallel import chunked, cores, ordered_map
 from runtime.scenes import group_scenes, layouts
 from runtime.session import Providers
-from runtime.threshold import Threshold, check_enough
+from runtime.threshold import Threshold, check_enough, inputs_needed
 from runtime.verdict import Verdict, Verdicts
 
 
@@ -64,7 +64,8 @@ class Detector:
             self._members, self._scenes = standalone.members, standalone.scenes
             self._rate = standalone.false_alarm_rate
         else:
-            self._use(self._load(calibration))
+            path = Path(calibration or companion(self._network.path, "npz"))
+            self._use(load_calibration(path, fitted_on=self._network))
         if false_alarm_rate is not None:
             self.false_alarm_rate = false_alarm_rate
 
@@ -79,7 +80,11 @@ class Detector:
 
     @false_alarm_rate.setter
     def false_alarm_rate(self, rate: float) -> None:
-        check_enough("The calibration", self._scenes, self._scenes, rate)
+        if self._scenes < (needed := inputs_needed(rate)):
+            raise InputError(
+                f"A false-alarm rate of {rate:g} needs a calibration on at least {needed} distinct "
+                f"images; this one had {self._scenes}. Raise the rate or calibrate on more."
+            )
         self._rate = float(rate)
 
     def detect(self, image: Input) -> Verdict:
@@ -165,23 +170,6 @@ class Detector:
     def _blank(self) -> Array:
         dtype = np.uint8 if self._network.info.normalisation else np.float32
         return np.zeros(self._network.recipe.shape, dtype)
-
-    def _load(self, given: StrPath | None) -> Calibration:
-        network = self._network
-        path = companion(network.path, "npz") if given is None else Path(given)
-        if given is None and not path.exists():
-            raise InputError(
-                f"{path} does not exist. Run `python -m calibrate {network.path} IMAGES/` first."
-            )
-        calibration = load_calibration(path)
-        if calibration.network_hash != network.hash:
-            raise InputError(
-                f"{path} was fitted on another network than {network.path}. "
-                f"Run `python -m calibrate {network.path} IMAGES/` again."
-            )
-        with refusing(f"{path} is damaged", "Calibrate again."), np.errstate(all="ignore"):
-            calibration.judge(NUMPY, network.features([self._blank]))
-        return calibration
 
     def _use(self, calibration: Calibration) -> None:
         self._calibration, self._members = calibration, calibration.members

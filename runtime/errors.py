@@ -1,7 +1,9 @@
 """The errors that users are meant to read."""
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
@@ -21,6 +23,12 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise MissingExtraError(
             f'{error.name} is not installed. Run: pip install "oodgate[{extra}]"'
         ) from error
+
+
+def import_lazily(module: str, name: str) -> Any:
+    """For a package's public names: `python -m` imports the package before it can catch errors."""
+    with needs_extra("all"):
+        return getattr(importlib.import_module(module), name)
 
 
 @contextmanager

@@ -44,7 +44,8 @@ def check_enough(name: str, images: int, scenes: int, rate: float) -> None:
         held = f"{images} images" + f", about {scenes} distinct scenes" * (scenes < images)
         raise InputError(
             f"{name} holds {held}; a false-alarm rate of {rate:g} needs at least {needed}"
-            f"{' scenes' * (scenes < images)}. Add images or raise the false-alarm rate."
+            f"{' scenes' * (scenes < images)}. Add images or raise --false-alarm-rate."
+            + " If similar images are in fact separate samples, add --independent." * (scenes < images)
         )
 
 

@@ -1,0 +1,97 @@
+"""python -m calibrate NETWORK DATA"""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from runtime.command import run_command
+from runtime.preprocessing import parse_size
+
+if TYPE_CHECKING:
+    from calibrate.findings import Calibrated
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = vars(parser.parse_args(argv))
+    network, data = options.pop("network"), options.pop("data")
+    if data is None and "check" not in options:
+        parser.error("give DATA, a folder or .npz of in-distribution images")
+
+    def work() -> int:
+        from calibrate import calibrate, check_false_alarms
+
+        if "frame_size" in options:
+            options["frame_size"] = parse_size(options["frame_size"])
+        if data is None:
+            rate, skipped = check_false_alarms(network, options.pop("check"), progress=True, **options)
+            _print_each("skipped", skipped)
+            print(f"False alarms on {rate.count} images: {rate}")
+        else:
+            _print(calibrate(network, data, progress=True, **options))
+            print(f"Next: python -m runtime {shlex.quote(network)} PHOTOS/")
+        return 0
+
+    return run_command(work)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ood-calibrate",
+        description="Fit an out-of-distribution scorer and its threshold. Use a few hundred or "
+        "more images like those in deployment, which the network was not trained on.",
+        argument_default=argparse.SUPPRESS,
+    )
+    add = parser.add_argument
+    add("network", help="NAME.onnx, from export")
+    add("data", nargs="?", default=None, help="a folder (class subfolders give labels) or .npz")
+    add("--false-alarm-rate", type=float, metavar="RATE", help="default: 0.05")
+    add(
+        "--scorer",
+        metavar="NAME",
+        help="fused (the default), cdr-mahalanobis, cdr-kde, bn-logistic, bn-one-class, msp, "
+        "energy, mahalanobis, gem, knn or gradnorm",
+    )
+    add("--ood", action="append", metavar="DATA", help="outliers to fit and test on; may repeat")
+    add(
+        "--check",
+        metavar="DATA",
+        help="a separate recording to measure false alarms on; alone, it checks NAME.ood.npz",
+    )
+    add("--frame-size", metavar="WxH", help="the standalone file resizes frames of this size")
+    add("--frame-bgr", action="store_true", help="the standalone file takes BGR frames")
+    add("--flag-camera-changes", action="store_true", help="flag dimming, blur and compression")
+    add("--independent", action="store_true", help="do not group similar images into scenes")
+    add("--keep-normalisation", action="store_true", help="do not check the mean and std")
+    add("--device", help="cpu (the default), cuda or cuda:N")
+    return parser
+
+
+def _print_each(label: str, texts: list[str]) -> None:
+    for text in texts:
+        print(f"{label:<14}{text}")
+
+
+def _print(result: "Calibrated") -> None:
+    _print_each("WARNING", result.problems)
+    _print_each("skipped", result.skipped)
+    images = f"{result.images} images"
+    if result.scenes < result.images:
+        images += f", about {result.scenes} distinct scenes"
+    images += "; no labels" if result.accuracy is None else f"; accuracy {result.accuracy:.1%}"
+    _print_each("fitted", [f"{result.scorer} on {images}"])
+    _print_each("false alarms", [f"expect {result.expected_false_alarms},"])
+    _print_each("", ["if the network was not trained on these images"])
+    if checked := result.checked_false_alarms:
+        _print_each("checked", [f"{checked} on {checked.count} separate images"])
+    for name, rate in result.detected.get(result.scorer, {}).items():
+        energy = result.detected["energy"][name].share
+        _print_each("detected", [f"{rate.share:.1%} of {name} (energy: {energy:.1%})"])
+    _print_each("note", result.notes)
+    print(f"\nWrote {result.calibration}, {result.standalone} and the report, {result.report}.")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,121 @@
+"""Catch a network that was exported with the wrong mean, std or channel order.
+
+A model fine-tuned with frozen batch norm may sit far from its running statistics and be right. So
+a misfit alone is no objection: another convention must fit clearly better.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from export.options import CIFAR, IMAGENET, UNIT
+from export.passes.image_input import scale_and_shift
+from runtime.arrays import Array, Features, join
+from runtime.errors import InputError
+from runtime.network import Network
+from runtime.parallel import chunked, cores, ordered_map
+
+Convention = tuple[tuple[float, ...], tuple[float, ...]]
+
+_CONVENTIONS: tuple[Convention, ...] = (
+    (IMAGENET.mean, IMAGENET.std),
+    (CIFAR.mean, CIFAR.std),
+    ((0.5,) * 3, (0.5,) * 3),
+    (UNIT.mean, UNIT.std),
+    ((0.0,) * 3, (1 / 255,) * 3),
+    (IMAGENET.mean, (1 / 255,) * 3),
+)
+# Real models measure 0.09 to 0.15 when rightly exported, and 0.37 or more with another family's
+# convention.
+_GOOD_FIT = 0.25
+
+
+@dataclass(frozen=True)
+class _Sample:
+    network: Network
+    inputs: list[Array]
+    features: Features[Array]
+    labels: Array  # negative where unknown
+
+    def accuracy_gain(self, other: Features[Array]) -> float:
+        """McNemar's z for `other` against the network as it was exported."""
+        ours, theirs = (f.logits.argmax(axis=1) == self.labels for f in (self.features, other))
+        return float((theirs.sum() - ours.sum()) / np.sqrt(max(1, np.sum(ours != theirs))))
+
+
+def check_normalisation(
+    network: Network, inputs: list[Array], features: Features[Array], labels: Array
+) -> None:
+    """`features` and `labels` belong to `inputs`, a sample of the calibration images."""
+    if not network.info.normalisation:
+        return
+    sample = _Sample(network, inputs, features, labels)
+    better = _better_conventions(sample)
+    remedies = [f"--mean {_numbers(mean)} --std {_numbers(std)}" for mean, std in better]
+    if not better and inputs[0].shape[2] == 3 and _prefers_swapped_channels(sample):
+        remedies = ["no --bgr" if network.info.model_bgr else "--bgr"]
+    if remedies:
+        info = network.info
+        raise InputError(
+            f"{network.path} was exported with mean {_numbers(info.mean)}, std {_numbers(info.std)} "
+            f"and {'BGR' if info.model_bgr else 'RGB'} order, but these images fit the model "
+            f"clearly better otherwise. Export it again with {' or with '.join(remedies)}"
+            f"{'' if better else ' (or, if your arrays are BGR, convert them to RGB)'}. "
+            "If the export is right, add --keep-normalisation."
+        )
+
+
+def misfit(features: Features[Array]) -> float:
+    """How far the batch norms' inputs are from mean 0 and variance 1, over all layers."""
+    spread = np.sqrt(np.mean(features.bn_std.astype(np.float64) ** 2, axis=0)) + 1e-6
+    return float(np.sqrt(np.mean(np.log(spread) ** 2 + features.bn_mean.mean(axis=0) ** 2)))
+
+
+def _better_conventions(sample: _Sample) -> list[Convention]:
+    tapped, known = sample.features.bn_std.size > 0, sample.labels >= 0
+    wrong = known & (sample.features.logits.argmax(axis=1) != sample.labels)
+    if misfit(sample.features) < _GOOD_FIT if tapped else wrong.sum() <= 0.15 * known.sum():
+        return []
+    ranked = []
+    for convention in _CONVENTIONS:
+        if sample.inputs[0].shape[2] == 1:
+            convention = (float(np.mean(convention[0])),), (float(np.mean(convention[1])),)
+        trial = _run(_renormalised(sample.network, convention), sample.inputs)
+        gain = sample.accuracy_gain(trial)
+        if tapped and gain > -2 and misfit(trial) < min(_GOOD_FIT, misfit(sample.features) / 2):
+            ranked.append((misfit(trial), convention))
+        elif gain > 3:
+            ranked.append((1 + 1 / gain, convention))
+    fitting = [convention for rank, convention in sorted(ranked) if rank < 1]
+    return fitting or [convention for _, convention in sorted(ranked)[:1]]
+
+
+def _prefers_swapped_channels(sample: _Sample) -> bool:
+    """Layer averages barely show the channel order, but the strength of the top logit does."""
+    swapped = _run(sample.network, [pixels[..., ::-1] for pixels in sample.inputs])
+    gain = sample.accuracy_gain(swapped)
+    ours, theirs = sample.features.logits, swapped.logits
+    rise = theirs.max(axis=1) - ours.max(axis=1)
+    clear = rise.mean() > max(4 * rise.std() / np.sqrt(len(rise)), 0.2 * ours.max(axis=1).std())
+    # Where colour is the class, swapping channels makes a model sure of the wrong answer.
+    same_answers = np.mean(ours.argmax(axis=1) == theirs.argmax(axis=1)) > 0.7
+    return gain > 3 or bool(clear and same_answers and gain >= 0)
+
+
+def _renormalised(network: Network, convention: Convention) -> Network:
+    model = onnx.load_model_from_string(network.content)
+    values = dict(zip(network.info.normalisation, scale_and_shift(*convention), strict=True))
+    for tensor in model.graph.initializer:
+        if tensor.name in values:
+            array = values[tensor.name].astype(np.float32)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+    return Network(network.path, threads=1, content=model.SerializeToString())
+
+
+def _run(network: Network, inputs: list[Array]) -> Features[Array]:
+    return join(list(ordered_map(network.features, chunked(inputs, network.chunk_size), cores())))
+
+
+def _numbers(values: tuple[float, ...] | list[float]) -> str:
+    return " ".join(f"{value:g}" for value in values)

@@ -1,0 +1,36 @@
+"""What the user may ask of a calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runtime.data import Data
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments of `calibrate`, which mirror the command's options.
+
+    scorer: "fused", or another name from docs/scorers.md.
+    false_alarm_rate: the share of in-distribution inputs to flag.
+    ood: a list of outlier sets, to fit on and to measure detection on.
+    check: in-distribution inputs from a separate recording, to measure false alarms on.
+    frame_size: (width, height) of the frames that the standalone file should resize itself.
+    frame_bgr: the standalone file takes BGR frames.
+    flag_camera_changes: treat changes of brightness, focus and compression as outliers.
+    independent: count every image as a scene of its own, however alike they look.
+    keep_normalisation: do not object if another mean, std or channel order fits better.
+    device: "cpu", "cuda" or "cuda:N".
+    progress: show progress bars on standard error.
+    """
+
+    scorer: str = "fused"
+    false_alarm_rate: float = 0.05
+    ood: Sequence[Data] = ()
+    check: Data | None = None
+    frame_size: tuple[int, int] | None = None
+    frame_bgr: bool = False
+    flag_camera_changes: bool = False
+    independent: bool = False
+    keep_normalisation: bool = False
+    device: str = "cpu"
+    progress: bool = False

@@ -1,0 +1,137 @@
+"""Fit a scorer and its threshold, and write the calibration, the standalone file and the report."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calibrate.audit import accuracy_and_loss, missing_classes_warning, training_set_warning
+from calibrate.crossfit import Fitted, cross_fit
+from calibrate.findings import Calibrated, Rate, excess_alarms, expected_rate, rates_by_kind
+from calibrate.gather import Gathered, gather, outlier_sets, read
+from calibrate.methods import METHODS
+from calibrate.options import Options
+from calibrate.report.page import render_report
+from calibrate.standalone import check_frames, compile_standalone
+from runtime.calibration import Calibration
+from runtime.calibration_file import dump_calibration, load_calibration
+from runtime.data import Data, Dataset, open_data
+from runtime.errors import InputError
+from runtime.files import StrPath, check_writable, companion, write_files
+from runtime.network import Network
+from runtime.ops import NUMPY
+from runtime.scenes import group_scenes
+from runtime.scorers import score_all
+from runtime.threshold import inputs_needed
+
+
+def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
+    """Write NAME.ood.npz, NAME.ood.onnx and NAME.ood.html beside the network NAME.onnx.
+
+    data: in-distribution inputs that the network was not trained on. A folder, an .npz, an array
+        of uint8 [count, height, width, channels], an (inputs, labels) pair, or an iterable of such
+        arrays or pairs, which is read once.
+    options: those of the command; `calibrate.Options` describes each.
+
+    Raises InputError, and writes nothing, if the data cannot give a sound calibration.
+    """
+    settings = Options(**options)
+    inputs_needed(settings.false_alarm_rate)
+    opened = _open(network, settings)
+    names = _scorers(opened, settings)
+    check_frames(opened.info.recipe, settings.frame_size, settings.frame_bgr)
+    paths = [companion(opened.path, kind) for kind in ("npz", "onnx", "html")]
+    given = (network, data, settings.check, *outlier_sets(settings))
+    for path in paths:
+        check_writable(path, [Path(item) for item in given if isinstance(item, str | os.PathLike)])
+    recording = None if settings.check is None else open_data(settings.check)
+
+    gathered = gather(opened, data, settings)
+    fitted = cross_fit(gathered.training, names)
+    chosen = fitted[settings.scorer]
+    if not np.isfinite(chosen.threshold.scores).all():
+        raise InputError(f"{settings.scorer} overflows on this network. Try another --scorer.")
+    calibration = Calibration(
+        settings.scorer, chosen.scorer, chosen.threshold, settings.false_alarm_rate, opened.hash
+    )
+    checked = _check(opened, calibration, recording, settings, gathered.skipped) if recording else None
+    result = _findings(opened, gathered, fitted, checked, settings, paths)
+    examples = list(gathered.images.kept.values())[:8]
+    contents = (
+        dump_calibration(calibration),
+        compile_standalone(opened, calibration, examples, settings.frame_size, settings.frame_bgr),
+        render_report(result, opened, gathered, chosen, settings).encode(errors="replace"),
+    )
+    write_files(dict(zip(paths, contents, strict=True)))
+    return result
+
+
+def check_false_alarms(network: StrPath, data: Data, **options: Any) -> tuple[Rate, list[str]]:
+    """An existing calibration's false alarms on in-distribution `data`, and the files skipped."""
+    settings = Options(**options)
+    opened = _open(network, settings)
+    calibration = load_calibration(companion(opened.path, "npz"), fitted_on=opened)
+    skipped: list[str] = []
+    return _check(opened, calibration, open_data(data), settings, skipped), skipped
+
+
+def _open(path: StrPath, options: Options) -> Network:
+    network = Network(path, options.device, threads=1)
+    if network.standalone:
+        raise InputError(f"{path} is a standalone detector. Calibrate its network, NAME.onnx.")
+    return network
+
+
+def _scorers(network: Network, options: Options) -> list[str]:
+    usable = [n for n, method in METHODS.items() if network.info.bn_layers or not method.needs_batch_norm]
+    if options.scorer not in usable:
+        why = "needs batch norm, which this network lacks" if options.scorer in METHODS else "is unknown"
+        raise InputError(f"The scorer {options.scorer} {why}. Choose from: {', '.join(usable)}.")
+    return usable if outlier_sets(options) else [options.scorer]
+
+
+def _check(
+    network: Network, calibration: Calibration, data: Dataset, options: Options, skipped: list[str]
+) -> Rate:
+    found = read(network, data, options)
+    skipped += found.skipped
+    p_values = calibration.threshold.p_value(NUMPY, score_all(calibration.scorer, found.features))
+    scenes = None if options.independent else group_scenes(found.features, found.layouts).max() + 1
+    return Rate.of(p_values <= calibration.false_alarm_rate, scenes)
+
+
+def _findings(
+    network: Network,
+    gathered: Gathered,
+    fitted: dict[str, Fitted],
+    checked: Rate | None,
+    options: Options,
+    paths: list[Path],
+) -> Calibrated:
+    training, chosen, rate = gathered.training, fitted[options.scorer], options.false_alarm_rate
+    changes = rates_by_kind(chosen, training.changed, "changed", rate)
+    corruptions = rates_by_kind(chosen, training.corrupted, "corrupted", rate)
+    excess = excess_alarms(rate, checked, {} if options.flag_camera_changes else changes)
+    problems = [training_set_warning(training), *excess]
+    notes = [*gathered.notes, missing_classes_warning(training, network.info.classes)]
+    fit = accuracy_and_loss(training)
+    detected = {name: rates_by_kind(f, training.outliers, "outliers", rate) for name, f in fitted.items()}
+    return Calibrated(
+        calibration=paths[0],
+        standalone=paths[1],
+        report=paths[2],
+        scorer=options.scorer,
+        false_alarm_rate=rate,
+        images=len(training),
+        scenes=chosen.threshold.scenes,
+        accuracy=fit[0] if fit else None,
+        expected_false_alarms=expected_rate(rate, len(training), chosen.threshold.scenes),
+        checked_false_alarms=checked,
+        detected=detected if len(training.outliers) else {},
+        corruptions={kind: r for kind, r in corruptions.items() if kind not in changes},
+        camera_changes=changes,
+        problems=[text for text in problems if text],
+        notes=[text for text in notes if text],
+        skipped=gathered.skipped,
+    )

@@ -1,0 +1,1 @@
+"""The calibration report, NAME.ood.html."""
