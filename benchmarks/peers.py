@@ -8,17 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from benchmarks.evaluation import Score
 from runtime.arrays import Array, Features
 from runtime.errors import needs_extra
 
 with needs_extra("peers"):
     from pytorch_ood import detector as peer
 
-Score = Callable[[Features[Array]], Array]
+__all__ = ["PREFIX", "fit_peers", "peer"]
+
 PREFIX = "pytorch-ood "
 
 
-def fit_peers(features: Features[Array], labels: Array, weight: Array, bias: Array) -> dict[str, Score]:
+def fit_peers(
+    features: Features[Array], labels: Array, weight: Array, bias: Array
+) -> dict[str, Score]:
     head = nn.Linear(weight.shape[1], len(weight)).requires_grad_(False)
     head.weight.copy_(torch.tensor(weight))
     head.bias.copy_(torch.tensor(bias))
@@ -37,15 +41,22 @@ def fit_peers(features: Features[Array], labels: Array, weight: Array, bias: Arr
         "NCI": peer.NCI(same, head),
         "NNGuide": peer.NNGuide(same, head),
     }
-    on_latent = {name: d.fit_features(latent, classes).predict_features for name, d in fitted.items()}
+    on_latent = {
+        name: d.fit_features(latent, classes).predict_features for name, d in fitted.items()
+    }
     # Both papers shape the pooled latent, which is a feature map of one position.
     for name, shaper in {"SCALE": peer.SCALE, "ASH": peer.ASH}.items():
         detector = shaper(same, nn.Sequential(nn.Flatten(), head))
         on_latent[name] = lambda z, d=detector: d.predict_feature_maps(z[:, :, None, None].clone())
     on_logits = {"MSP": peer.MaxSoftmax, "energy": peer.EnergyBased, "GEN": peer.GEN}
     return {
-        **{PREFIX + n: partial(_score, d(same).predict_logits, "logits") for n, d in on_logits.items()},
-        **{PREFIX + name: partial(_score, predict, "latent") for name, predict in on_latent.items()},
+        **{
+            PREFIX + n: partial(_score, d(same).predict_logits, "logits")
+            for n, d in on_logits.items()
+        },
+        **{
+            PREFIX + name: partial(_score, predict, "latent") for name, predict in on_latent.items()
+        },
     }
 
 
@@ -53,4 +64,4 @@ def _score(predict: Callable[[Tensor], Tensor], field: str, features: Features[A
     # In slices, because its Mahalanobis builds a matrix of batch x batch.
     with torch.no_grad():
         parts = torch.from_numpy(getattr(features, field)).split(256)
-        return np.nan_to_num(torch.cat([predict(part) for part in parts]).numpy(), nan=1e30)
+        return torch.cat([predict(part) for part in parts]).nan_to_num(1e30).numpy()

@@ -39,24 +39,36 @@ class Study:
     inliers: Training
     outliers: dict[str, Features[Array]]
     size: int
+    draw_count: int
     inlier_paths: list[Path]
     outlier_paths: dict[str, Path]
 
-    def draws(self, count: int, size: int | None = None) -> Iterator[Draw]:
+    def draws(self, size: int | None = None, count: int | None = None) -> Iterator[Draw]:
         """The first draw calibrates on the first images; the others on random ones."""
         total = len(self.inliers)
-        for seed in range(count):
-            shuffled = seed > 0 or size not in (None, self.size)
-            order = np.random.default_rng(seed).permutation(total) if shuffled else np.arange(total)
+        for seed in range(count or self.draw_count):
+            random = np.random.default_rng(seed)
+            first = np.append(random.permutation(self.size), np.arange(self.size, total))
+            order = random.permutation(total) if seed else first
             own, test = map(np.sort, np.split(order, [size or self.size]))
             training = replace(self.inliers.subset(own), changed=Extras.none(self.inliers.features))
             yield Draw(training, self.inliers.subset(test), own, test)
 
     def pixels(self, paths: list[Path], rows: Array) -> Array:
-        """These rows' prepared inputs, in order of row, for methods that need more than features."""
+        """These rows' prepared inputs, in order of row, for the multi-pass methods."""
         samples, wanted = chain.from_iterable(open_data(path).samples for path in paths), set(rows)
         prepare = self.network.recipe.prepare
         return np.stack([prepare(s.source) for row, s in enumerate(samples) if row in wanted])
+
+
+@dataclass(frozen=True)
+class _FirstOnly(Quota):
+    """A single draw needs copies of its own images alone."""
+
+    images: int = 0
+
+    def serials(self, index: int, size: int | None) -> range:
+        return super().serials(index, self.images) if index < self.images else range(0)
 
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,10 +77,13 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add("--inliers", type=Path, nargs="+", required=True, metavar="DATA", help="taken in turn")
     add("--ood", type=Path, nargs="+", required=True, metavar="DATA")
     add("--calibration-size", type=int, default=2000, metavar="N", help="the other inliers test")
+    add("--draws", type=int, default=5, help="calibration sets to average over (default: 5)")
     add("--cache", type=Path, metavar="FOLDER", help="keep features here, as pickles, between runs")
 
 
 def load_study(args: argparse.Namespace, folder: Path) -> Study:
+    if args.draws < 1:
+        raise InputError("--draws must be at least 1.")
     sizes = [open_data(path).size or 0 for path in (*args.inliers, *args.ood)]
     total, size = sum(sizes[: len(args.inliers)]), args.calibration_size
     if not 40 <= size < total:
@@ -77,13 +92,18 @@ def load_study(args: argparse.Namespace, folder: Path) -> Study:
     network = Network(subject.path, threads=1)
     # Any draw of `size` images then comes with as many copies as `calibrate` would make for it.
     jittered, corrupted = (Quota(q.each, q.total * total // size) for q in (JITTERED, CORRUPTED))
+    plan = Plan(jittered, corrupted, changed=Quota(1, 900))
+    if args.draws == 1:
+        jittered, corrupted = (_FirstOnly(q.each, q.total, size) for q in (JITTERED, CORRUPTED))
+        plan = Plan(jittered, corrupted)
     features = partial(_features, network, args.cache)
-    pool = features(args.inliers, Plan(jittered, corrupted, changed=Quota(1, 900)))
+    pool = features(args.inliers, plan)
     labels = match_labels(pool.labels, pool.features.logits.argmax(axis=1), network.info.classes)
     stems = [path.stem for path in args.ood]
     paths = {p.stem if stems.count(p.stem) == 1 else str(p): p for p in args.ood}
     outliers = {name: features([path], Plan()).features for name, path in paths.items()}
-    return Study(subject, network, pool.training(labels.labels), outliers, size, args.inliers, paths)
+    inliers = pool.training(labels.labels)
+    return Study(subject, network, inliers, outliers, size, args.draws, args.inliers, paths)
 
 
 def _features(network: Network, cache: Path | None, paths: list[Path], plan: Plan) -> Extraction:

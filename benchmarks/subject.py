@@ -16,6 +16,7 @@ from export.options import PRECISIONS, TARGETS, Options
 from export.sources.load import is_timm_name
 from export.sources.torch_file import download_timm, read_checkpoint
 from runtime.arrays import Array
+from runtime.data import Data
 from runtime.errors import InputError
 from runtime.files import MAX_CHECKPOINT_BYTES, check_readable
 from runtime.metadata import NetworkInfo
@@ -46,9 +47,9 @@ class Subject:
         return weight, bias
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("the model, as for export").add_argument
-    add("model", help="a checkpoint, an ONNX file or a timm name")
+    add("model", nargs="+" if several else None, help="a checkpoint, an ONNX file or a timm name")
     add("--arch")
     add("--mean", type=float, nargs="+")
     add("--std", type=float, nargs="+")
@@ -60,7 +61,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keep-classes", type=int, nargs="+", metavar="N", help="keep these rows of the head")
 
 
-def load_subject(args: argparse.Namespace, folder: Path, data: Path | None) -> Subject:
+def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> Subject:
     """Export the model into `folder`. `data` is what int8 is calibrated on."""
     names = ("arch", "mean", "std", "size", "bn_layers", "bn_deepest", "precision", "target")
     options: dict[str, Any] = {name: getattr(args, name) for name in names}

@@ -16,4 +16,6 @@ __all__ = ["Calibrated", "Options", "calibrate", "check_false_alarms", "write_st
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(name)
-    return import_lazily(f"calibrate.{'standalone' if name == 'write_standalone' else 'pipeline'}", name)
+    return import_lazily(
+        f"calibrate.{'standalone' if name == 'write_standalone' else 'pipeline'}", name
+    )

@@ -26,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if "frame_size" in options:
             options["frame_size"] = parse_size(options["frame_size"])
         if data is None:
-            rate, skipped = check_false_alarms(network, options.pop("check"), progress=True, **options)
+            rate, skipped = check_false_alarms(
+                network, options.pop("check"), progress=True, **options
+            )
             _print_each("skipped", skipped)
             print(f"False alarms on {rate.count} images: {rate}")
         else:

@@ -34,7 +34,9 @@ def resample(pixels: Array, method: Image.Resampling, zoom: float = 1.14) -> Arr
     """The centre of the image, enlarged with another filter."""
     height, width = pixels.shape[:2]
     x, y = width * (1 - 1 / zoom) / 2, height * (1 - 1 / zoom) / 2
-    return to_pixels(to_picture(pixels).resize((width, height), method, (x, y, width - x, height - y)))
+    return to_pixels(
+        to_picture(pixels).resize((width, height), method, (x, y, width - x, height - y))
+    )
 
 
 def add_noise(pixels: Array, sigma: float, random: Random) -> Array:
@@ -48,7 +50,7 @@ def shows_detail(pixels: Array) -> bool:
     Frames are scaled down a long way for a small network, which removes both. At that size a
     one-pixel blur is no longer harmless: it erases the object.
     """
-    return min(pixels.shape[:2]) >= 96
+    return bool(min(pixels.shape[:2]) >= 96)
 
 
 def harmless_changes(pixels: Array) -> dict[str, Callable[[Array], Array]]:

@@ -72,7 +72,7 @@ def _sharpen(pixels: Array, random: Random) -> Array:
 def _threshold(pixels: Array, random: Random) -> Array:
     grey = pixels.mean(axis=2, keepdims=True)
     bright = grey > np.quantile(grey[::4, ::4], random.uniform(0.3, 0.9))
-    return np.broadcast_to(bright, pixels.shape) * np.uint8(255)
+    return np.asarray(np.broadcast_to(bright, pixels.shape) * np.uint8(255))
 
 
 def _blank(pixels: Array, random: Random) -> Array:

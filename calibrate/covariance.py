@@ -37,7 +37,9 @@ class ClassGaussians:
         matrix = self.axes * np.sqrt(np.maximum(scale - gains, 0))
         if 2 * rank < dimensions:
             return Whitening(centre, np.ascontiguousarray(matrix, np.float32), scale)
-        return Whitening(centre, (scale * np.eye(dimensions) - matrix @ matrix.T).astype(np.float32))
+        return Whitening(
+            centre, (scale * np.eye(dimensions) - matrix @ matrix.T).astype(np.float32)
+        )
 
 
 def fit_gaussians(latent: Array, labels: Array, max_rank: int | None = None) -> ClassGaussians:

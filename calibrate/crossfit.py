@@ -42,7 +42,10 @@ def cross_fit(training: Training, names: Iterable[str]) -> dict[str, Fitted]:
     fits = {name: METHODS[name].tune(training) for name in names}
     folds = assign_folds(training.labels, training.scenes)
     sets = {"images": (training.features, folds)}
-    sets |= {key: (getattr(training, key).features, folds[getattr(training, key).source]) for key in EXTRAS}
+    sets |= {
+        key: (getattr(training, key).features, folds[getattr(training, key).source])
+        for key in EXTRAS
+    }
     scorers = {name: fit(training) for name, fit in fits.items()}
     scores = {}
     for name, scorer in scorers.items():

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,7 +40,9 @@ class Quota:
             return min(index * self.each, index * self.total // size)
         # A stream's length is unknown, so its copies thin out, but never stop.
         wanted = index * self.each
-        return wanted if wanted <= self.total else int(self.total * (1 + np.log(wanted / self.total)))
+        return (
+            wanted if wanted <= self.total else int(self.total * (1 + np.log(wanted / self.total)))
+        )
 
 
 JITTERED, CORRUPTED, CHANGED = Quota(1, 2000), Quota(3, 2400), Quota(1, 150)
@@ -70,8 +72,10 @@ class Extraction:
         """`labels` are class numbers, negative where unknown."""
         plain = Training.of(self.features, labels)
         scenes = plain.scenes if independent else group_scenes(self.features, self.layouts)
-        copies = (self.extras[sort] for sort in _SORTS)
-        return Training(self.features, plain.labels, plain.labelled, scenes, *copies, plain.outliers)
+        jittered, corrupted, changed = (self.extras[sort] for sort in _SORTS)
+        return replace(
+            plain, scenes=scenes, jittered=jittered, corrupted=corrupted, changed=changed
+        )
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,9 @@ def extract(
     def work(chunk: list[tuple[int, Sample]]) -> list[_Result | str]:
         prepared = network.prepare_each(sample for _, sample in chunk)
         stacks = [
-            [] if isinstance(pixels, str) else list(_with_copies(pixels, index, dataset.size, wanted))
+            []
+            if isinstance(pixels, str)
+            else list(_with_copies(pixels, index, dataset.size, wanted))
             for (index, _), pixels in zip(chunk, prepared, strict=True)
         ]
         inputs = [pixels for stack in stacks for _, _, pixels in stack]

@@ -64,7 +64,9 @@ def expected_rate(rate: float, images: int, scenes: int) -> Rate:
 
 def rates_by_kind(fitted: Fitted, extras: Extras, sort: str, rate: float) -> dict[str, Rate]:
     flags = fitted.flags(fitted.held_out[sort], rate)
-    return {kind: Rate.of(flags[extras.kind == kind]) for kind in dict.fromkeys(extras.kind.tolist())}
+    return {
+        kind: Rate.of(flags[extras.kind == kind]) for kind in dict.fromkeys(extras.kind.tolist())
+    }
 
 
 def excess_alarms(rate: float, checked: Rate | None, changes: dict[str, Rate]) -> list[str]:

@@ -44,7 +44,9 @@ def gather(network: Network, data: Data, options: Options) -> Gathered:
     if dataset.size is not None:
         check_enough(dataset.name, dataset.size, dataset.size, rate)
     images = read(network, dataset, options, _plan(options))
-    labelling = match_labels(images.labels, images.features.logits.argmax(axis=1), network.info.classes)
+    labelling = match_labels(
+        images.labels, images.features.logits.argmax(axis=1), network.info.classes
+    )
     if not options.keep_normalisation:
         rows = np.array(list(images.kept))
         inputs = list(images.kept.values())
@@ -61,11 +63,17 @@ def gather(network: Network, data: Data, options: Options) -> Gathered:
     return Gathered(images, training, labelling.notes, skipped)
 
 
-def read(network: Network, dataset: Dataset, options: Options, plan: Plan | None = None) -> Extraction:
+def read(
+    network: Network, dataset: Dataset, options: Options, plan: Plan | None = None
+) -> Extraction:
     interval = 0.1 if sys.stderr.isatty() else 10
     label = dataset.name[-40:]
     with tqdm(
-        desc=label, total=dataset.size, unit="image", mininterval=interval, disable=not options.progress
+        desc=label,
+        total=dataset.size,
+        unit="image",
+        mininterval=interval,
+        disable=not options.progress,
     ) as bar:
         return extract(network, dataset, plan, bar.update)
 
@@ -79,7 +87,9 @@ def _plan(options: Options) -> Plan:
 
 
 def _both(a: Extras, b: Extras) -> Extras:
-    return Extras(join([a.features, b.features]), np.append(a.source, b.source), np.append(a.kind, b.kind))
+    return Extras(
+        join([a.features, b.features]), np.append(a.source, b.source), np.append(a.kind, b.kind)
+    )
 
 
 def _with_outliers(
@@ -95,4 +105,6 @@ def _with_outliers(
             f"--ood holds {scenes.max() + 1} distinct images; at least {_FEWEST_OUTLIERS} are "
             "needed to fit on some and test on others. Add images or leave out --ood."
         )
-    return training.with_outliers(features, np.repeat(names, [len(f.features) for f in found]), scenes)
+    return training.with_outliers(
+        features, np.repeat(names, [len(f.features) for f in found]), scenes
+    )

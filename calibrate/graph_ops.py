@@ -98,7 +98,9 @@ class GraphOps:
         return self.emit("Gather", table, index, axis=0)
 
     def count_below(self, ascending: Array, x: Symbol) -> Symbol:
-        below = self.emit("Cast", self.emit("Less", ascending, self.column(x)), to=ir.DataType.FLOAT)
+        below = self.emit(
+            "Cast", self.emit("Less", ascending, self.column(x)), to=ir.DataType.FLOAT
+        )
         return self.emit("Cast", self.sum(below), to=ir.DataType.INT64)
 
     def where_zero(self, test: Symbol, x: Symbol, otherwise: float) -> Symbol:

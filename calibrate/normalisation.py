@@ -58,7 +58,8 @@ def check_normalisation(
     if remedies:
         info = network.info
         raise InputError(
-            f"{network.path} was exported with mean {_numbers(info.mean)}, std {_numbers(info.std)} "
+            f"{network.path} was exported with mean {_numbers(info.mean)}, "
+            f"std {_numbers(info.std)} "
             f"and {'BGR' if info.model_bgr else 'RGB'} order, but these images fit the model "
             f"clearly better otherwise. Export it again with {' or with '.join(remedies)}"
             f"{'' if better else ' (or, if your arrays are BGR, convert them to RGB)'}. "

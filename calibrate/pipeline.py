@@ -55,7 +55,9 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     calibration = Calibration(
         settings.scorer, chosen.scorer, chosen.threshold, settings.false_alarm_rate, opened.hash
     )
-    checked = _check(opened, calibration, recording, settings, gathered.skipped) if recording else None
+    checked = (
+        _check(opened, calibration, recording, settings, gathered.skipped) if recording else None
+    )
     result = _findings(opened, gathered, fitted, checked, settings, paths)
     examples = list(gathered.images.kept.values())[:8]
     contents = (
@@ -84,9 +86,15 @@ def _open(path: StrPath, options: Options) -> Network:
 
 
 def _scorers(network: Network, options: Options) -> list[str]:
-    usable = [n for n, method in METHODS.items() if network.info.bn_layers or not method.needs_batch_norm]
+    usable = [
+        n for n, method in METHODS.items() if network.info.bn_layers or not method.needs_batch_norm
+    ]
     if options.scorer not in usable:
-        why = "needs batch norm, which this network lacks" if options.scorer in METHODS else "is unknown"
+        why = (
+            "needs batch norm, which this network lacks"
+            if options.scorer in METHODS
+            else "is unknown"
+        )
         raise InputError(f"The scorer {options.scorer} {why}. Choose from: {', '.join(usable)}.")
     return usable if outlier_sets(options) else [options.scorer]
 
@@ -116,7 +124,9 @@ def _findings(
     problems = [training_set_warning(training), *excess]
     notes = [*gathered.notes, missing_classes_warning(training, network.info.classes)]
     fit = accuracy_and_loss(training)
-    detected = {name: rates_by_kind(f, training.outliers, "outliers", rate) for name, f in fitted.items()}
+    detected = {
+        name: rates_by_kind(f, training.outliers, "outliers", rate) for name, f in fitted.items()
+    }
     return Calibrated(
         calibration=paths[0],
         standalone=paths[1],

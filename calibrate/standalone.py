@@ -114,8 +114,8 @@ def _check_scores(
     spread = tolerance * calibration.threshold.scores.std() + 1e-4 * np.abs(expected) + 1e-6
     if not np.all(np.abs(got - expected) <= spread):
         raise InputError(
-            f"The standalone file's scores differ from NumPy's by {np.abs(got - expected).max():.2g}"
-            f", so nothing was written. Try another --scorer than {calibration.scorer_name}."
+            f"The standalone file's {calibration.scorer_name} scores differ from NumPy's by "
+            f"{np.abs(got - expected).max():.2g}, so nothing was written. Try another --scorer."
         )
 
 

@@ -50,7 +50,9 @@ def equation_3(log_density: Array, log_posterior: Array, own: Array) -> float:
         log_ratio = logsumexp(others, axis=1) - np.log(classes - 1) - log_own
         # A misclassified sample makes the difference negative.
         margin = np.maximum(-np.expm1(np.minimum(log_ratio, 0)), 1e-12)
-    return float(np.sum(np.abs(log_density - log_posterior).mean(axis=1) - log_own - np.log(margin)))
+    return float(
+        np.sum(np.abs(log_density - log_posterior).mean(axis=1) - log_own - np.log(margin))
+    )
 
 
 def spread_rows(count: int, most: int) -> Array:

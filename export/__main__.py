@@ -81,8 +81,14 @@ def _print(result: "Exported", measured_on_data: bool) -> None:
         line("input", f"float32 arrays of shape {recipe.shape}")
     layers = f"statistics of {len(info.bn_layers)} batch-norm layers"
     absent = "no batch norm to tap, so calibration will use the other scorers"
-    line("outputs", f"logits, a latent of {result.latent_size}, {layers if info.bn_layers else absent}")
-    line("self-check", f"passed: the largest error against the source is {result.self_check_error:.1e}")
+    line(
+        "outputs",
+        f"logits, a latent of {result.latent_size}, {layers if info.bn_layers else absent}",
+    )
+    line(
+        "self-check",
+        f"passed: the largest error against the source is {result.self_check_error:.1e}",
+    )
     if change := result.precision_change:
         text = f"the same prediction as fp32 on {change.same_prediction:.1%} of {change.inputs} "
         text += "inputs" if measured_on_data else "synthetic inputs (--data measures real ones)"
@@ -93,7 +99,9 @@ def _print(result: "Exported", measured_on_data: bool) -> None:
         line(info.precision, text)
     for note in result.notes:
         line("note", note)
-    print(f"\nWrote {result.path}. Next: python -m calibrate {shlex.quote(str(result.path))} IMAGES/")
+    print(
+        f"\nWrote {result.path}. Next: python -m calibrate {shlex.quote(str(result.path))} IMAGES/"
+    )
 
 
 if __name__ == "__main__":

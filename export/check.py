@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from PIL import Image
 
-from export.graph import operand, serialise, sizes
+from export.graph import exposing, operand, sizes
 from export.passes.batch_norm import Layer
 from export.sources.source import at_any_batch
 from runtime.arrays import Array
@@ -31,22 +31,22 @@ def reference_statistics(model: ir.Model, layers: list[Layer], inputs: Array) ->
     """bn_mean and bn_std by their definition, in float64, from the graph before any rewrite."""
     if not layers:
         return {}
-    graph, count = model.graph, len(model.graph.outputs)
     tensors = [operand(layer.node) for layer in layers]
-    graph.outputs.extend(t for t in dict.fromkeys(tensors) if not t.is_graph_output())
-    session = Session(serialise(model), name="its graph")
-    while len(graph.outputs) > count:
-        graph.outputs.pop()
+    session = Session(exposing(model, tensors), name="its graph")
 
     def statistics(batch: Array) -> list[Array]:
         outputs, columns = session.run(batch), []
         for layer, tensor in zip(layers, tensors, strict=True):
-            x = outputs[tensor.name or ""].astype(np.float64).reshape(len(batch), len(layer.std), -1)
+            x = (
+                outputs[tensor.name or ""]
+                .astype(np.float64)
+                .reshape(len(batch), len(layer.std), -1)
+            )
             mean = ((x.mean(axis=2) - layer.mean) / layer.std).mean(axis=1)
             columns.append((mean, np.sqrt((x.var(axis=2) / layer.std**2).mean(axis=1))))
         return list(np.transpose(columns, (1, 2, 0)))
 
-    results = at_any_batch(statistics, sizes(graph.inputs[0])[0])(inputs)
+    results = at_any_batch(statistics, sizes(model.graph.inputs[0])[0])(inputs)
     return dict(zip(("bn_mean", "bn_std"), results, strict=True))
 
 
@@ -84,4 +84,6 @@ def _squashed(logits: Array, squash: str | None, outputs: int) -> Array:
     if squash == "Sigmoid":
         return np.asarray(np.exp(-np.logaddexp(0, -logits)))
     log_softmax = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-    return np.asarray({None: logits, "LogSoftmax": log_softmax, "Softmax": np.exp(log_softmax)}[squash])
+    return np.asarray(
+        {None: logits, "LogSoftmax": log_softmax, "Softmax": np.exp(log_softmax)}[squash]
+    )

@@ -45,7 +45,10 @@ class Builder:
         name = name or self._name("constant")
         tensor = ir.tensor(stored, name=name)
         value = ir.Value(
-            name=name, shape=tensor.shape, type=ir.TensorType(tensor.dtype), const_value=tensor
+            name=name,
+            shape=ir.Shape(stored.shape),
+            type=ir.TensorType(tensor.dtype),
+            const_value=tensor,
         )
         self.graph.register_initializer(value)
         return value
@@ -136,6 +139,16 @@ def infer_shapes(model: ir.Model) -> None:
         for value in node.outputs:
             value.shape = None
     common.ShapeInferencePass(strict_mode=False)(model)
+
+
+def exposing(model: ir.Model, values: Iterable[ir.Value]) -> bytes:
+    """The serialised model with `values` as further outputs. The model itself stays as it was."""
+    extra = [value for value in dict.fromkeys(values) if not value.is_graph_output()]
+    model.graph.outputs.extend(extra)
+    content = serialise(model)
+    for _ in extra:
+        model.graph.outputs.pop()
+    return content
 
 
 def serialise(model: ir.Model) -> bytes:

@@ -44,7 +44,9 @@ def settle_input(
         if not shape or None in shape:
             raise InputError(f"its input has shape {value.shape}. Fix every size but the batch.")
         if options.mean or options.std or options.size:
-            raise InputError(f"it takes arrays of {shape}, so --mean, --std and --size do not apply.")
+            raise InputError(
+                f"it takes arrays of {shape}, so --mean, --std and --size do not apply."
+            )
         return InputSpec(VectorRecipe(tuple(size or 0 for size in shape)), [], [])
 
     axes = (0, 1, 2) if channels_last else (1, 2, 0)

@@ -75,7 +75,9 @@ def reduce_precision(
     accuracies = [float(np.mean((p == labels)[known])) if known.any() else None for p in (old, new)]
     error = None
     if "bn_std" in before:
-        error = float(np.mean(np.abs(after["bn_std"] - before["bn_std"])) / np.mean(before["bn_std"]))
+        error = float(
+            np.mean(np.abs(after["bn_std"] - before["bn_std"])) / np.mean(before["bn_std"])
+        )
     return content, PrecisionChange(len(old), float(np.mean(old == new)), error, *accuracies)
 
 

@@ -18,7 +18,8 @@ from runtime.summary import Summary
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="ood-score", description="Classify images, and flag those that are out of distribution."
+        prog="ood-score",
+        description="Classify images, and flag those that are out of distribution.",
     )
     add = parser.add_argument
     add("network", type=Path, help="NAME.onnx, calibrated, or the standalone NAME.ood.onnx")

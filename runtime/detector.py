@@ -96,9 +96,8 @@ class Detector:
         if isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise InputError("detect_batch takes a sequence of images. For one image, use detect.")
         network = self._network
-        if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] == 3:
-            if len(network.recipe.shape) == 3:
-                raise InputError(f"Expected a batch, got one image of {images.shape}. Use detect.")
+        if isinstance(images, np.ndarray) and images.shape[2:] == network.recipe.shape[2:] == (3,):
+            raise InputError(f"Expected a batch, got one image of {images.shape}. Use detect.")
 
         def work(chunk: list[Input]) -> dict[str, Array]:
             return self._judge([network.recipe.prepare(image, self._bgr) for image in chunk])

@@ -36,7 +36,7 @@ def match_labels(
     def agreement(reading: Sequence[int]) -> float:
         return float(votes[np.arange(len(names)), reading].sum() / votes.sum())
 
-    readings = {}
+    readings: dict[str, list[int]] = {}
     for fold in (str, str.casefold):
         number = {fold(name): i for i, name in enumerate(classes)}
         if all(fold(name) in number for name in names):

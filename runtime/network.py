@@ -43,7 +43,9 @@ class Network:
         self.recipe: Recipe | FrameRecipe = self.info.recipe
         if self.standalone and self.standalone.frame_size:
             width, height = self.standalone.frame_size
-            self.recipe = FrameRecipe(height, width, self.recipe.shape[2], self.standalone.frame_bgr)
+            self.recipe = FrameRecipe(
+                height, width, self.recipe.shape[2], self.standalone.frame_bgr
+            )
         shapes = self.session.shapes
         declared = [self.session.input_shape[1:], shapes.get("logits", [])[1:], "latent" in shapes]
         if declared != [list(self.recipe.shape), [len(self.info.classes)], True]:

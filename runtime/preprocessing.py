@@ -144,7 +144,7 @@ class FrameRecipe:
                 f"{pixels.shape[0]}. For other sizes, open the network file instead."
             )
         if pixels.shape != self.shape:
-            return ImageRecipe(*self.shape).prepare(pixels, bgr)
+            return ImageRecipe(self.height, self.width, self.channels).prepare(pixels, bgr)
         return pixels if bgr == self.bgr else pixels[..., ::-1]
 
 

@@ -43,7 +43,9 @@ def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.7g}"
     # A spreadsheet would run these as formulas.
-    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
+    if isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r", "\n")
+    ):
         return f"'{value}"
     return value
 

@@ -50,7 +50,9 @@ class Session:
             )
             self._session.disable_fallback()
             self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-            self.shapes: dict[str, list[Any]] = {o.name: o.shape for o in self._session.get_outputs()}
+            self.shapes: dict[str, list[Any]] = {
+                o.name: o.shape for o in self._session.get_outputs()
+            }
             self.outputs = list(self.shapes)
             self._input: str = self._session.get_inputs()[0].name
             self.input_shape: list[Any] = self._session.get_inputs()[0].shape

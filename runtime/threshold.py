@@ -45,7 +45,8 @@ def check_enough(name: str, images: int, scenes: int, rate: float) -> None:
         raise InputError(
             f"{name} holds {held}; a false-alarm rate of {rate:g} needs at least {needed}"
             f"{' scenes' * (scenes < images)}. Add images or raise --false-alarm-rate."
-            + " If similar images are in fact separate samples, add --independent." * (scenes < images)
+            + " If similar images are in fact separate samples, add --independent."
+            * (scenes < images)
         )
 
 

@@ -11,7 +11,9 @@ METHODS = {
     "fused": Method(tune_fused, uses_jitter=True, uses_outliers=True),
     "cdr-mahalanobis": Method(tune_cdr_mahalanobis),
     "cdr-kde": Method(tune_cdr_kde),
-    "bn-logistic": Method(tune_logistic, needs_batch_norm=True, uses_jitter=True, uses_outliers=True),
+    "bn-logistic": Method(
+        tune_logistic, needs_batch_norm=True, uses_jitter=True, uses_outliers=True
+    ),
     "bn-one-class": Method(lambda _: fit_one_class, needs_batch_norm=True, uses_jitter=True),
     "msp": untuned(lambda _: MaxSoftmax()),
     "energy": untuned(lambda _: Energy()),

@@ -66,7 +66,9 @@ def _inliers(training: Training, which: str) -> tuple[Array, Array, Array]:
     return values, values.mean(axis=0), 1 / (values.std(axis=0) + 1e-4)
 
 
-def _problem(training: Training, which: str, real: bool) -> tuple[Array, Array, Array, Array, Array]:
+def _problem(
+    training: Training, which: str, real: bool
+) -> tuple[Array, Array, Array, Array, Array]:
     """Standardised rows, which are outliers, and their scenes; then the standardisation."""
     inliers, centre, scale = _inliers(training, which)
     negatives = training.outliers if real else training.corrupted

@@ -39,7 +39,9 @@ def fit_cdr_mahalanobis(training: Training, temperatures: Temperatures) -> CdrMa
     return CdrMahalanobis(whiten, spread, fit_posterior(training, temperatures))
 
 
-def fit_cdr_kde(training: Training, temperatures: Temperatures, most: int = MAX_REFERENCES) -> CdrKde:
+def fit_cdr_kde(
+    training: Training, temperatures: Temperatures, most: int = MAX_REFERENCES
+) -> CdrKde:
     whiten = training.gaussians.whitening(temperatures.density)
     rows, sizes = _references(training.labels, most)
     slots = np.arange(sizes.max())
@@ -106,7 +108,9 @@ def _references(labels: Array, most: int) -> tuple[Array, Array]:
     """Rows sorted by class, and how many each class has. The largest classes give way first."""
     sizes = np.unique(labels, return_counts=True)[1]
     caps = np.arange(1, min(sizes.max(), most) + 1)
-    cap = max(1, np.count_nonzero(np.minimum(caps[:, None], sizes).sum(axis=1) <= most))
+    cap = max(1, int(np.sum(np.minimum(caps[:, None], sizes).sum(axis=1) <= most)))
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
-    kept = [rows[np.linspace(0, len(rows) - 1, min(len(rows), cap)).astype(int)] for rows in members]
+    kept = [
+        rows[np.linspace(0, len(rows) - 1, min(len(rows), cap)).astype(int)] for rows in members
+    ]
     return np.concatenate(kept), np.minimum(sizes, cap)

@@ -18,7 +18,9 @@ _LATENT_AXES = 64
 _AXIS_ROWS = 400
 
 
-def fit_discriminants(inliers: Features[Array], outliers: Extras, use_latent: bool) -> Discriminants:
+def fit_discriminants(
+    inliers: Features[Array], outliers: Extras, use_latent: bool
+) -> Discriminants:
     """Each discriminant has mean 0 and variance 1 on the inliers."""
     tapped = inliers.bn_std.shape[1] > 0
     axes = np.empty((inliers.latent.shape[1], 0))

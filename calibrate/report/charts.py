@@ -33,7 +33,9 @@ def score_histograms(scores: dict[str, Array], cutoff: float) -> bytes:
 
 def batch_norm_profile(groups: dict[str, Features[Array]]) -> bytes:
     figure = Figure(figsize=(8, 2.9), layout="constrained")
-    for axes, field, expected in zip(figure.subplots(1, 2), ("bn_mean", "bn_std"), (0, 1), strict=True):
+    for axes, field, expected in zip(
+        figure.subplots(1, 2), ("bn_mean", "bn_std"), (0, 1), strict=True
+    ):
         for name, features in groups.items():
             if len(features):
                 low, middle, high = np.percentile(getattr(features, field), [5, 50, 95], axis=0)

@@ -37,7 +37,9 @@ def render_report(
         "outliers": fitted.held_out["outliers"],
     }
     profiles = {"calibration images": training.features, "outliers": training.outliers.features}
-    on_corruptions = result.scorer == "fused" or (result.scorer == "bn-logistic" and not result.detected)
+    on_corruptions = result.scorer == "fused" or (
+        result.scorer == "bn-logistic" and not result.detected
+    )
 
     environment = Environment(
         loader=PackageLoader("calibrate.report", "."), autoescape=True, undefined=StrictUndefined

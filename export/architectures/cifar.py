@@ -105,7 +105,9 @@ class ResidualLayer(nn.Module):
         self.stride, self.extra = stride, outputs - inputs
         self.shortcut = None
         if project and (stride > 1 or self.extra):
-            self.shortcut = nn.Sequential(_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs))
+            self.shortcut = nn.Sequential(
+                _conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)
+            )
 
     def forward(self, x: Tensor) -> Tensor:
         residual = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x)))))
@@ -133,7 +135,9 @@ class ResNet(nn.Module):
         self.stages = [f"layer{i + 1}" for i in range(len(layers))]
         for i, name in enumerate(self.stages):
             first = ResidualLayer(widths[i], widths[i + 1], 2 if i else 1, project)
-            rest = (ResidualLayer(widths[i + 1], widths[i + 1], 1, project) for _ in range(1, layers[i]))
+            rest = (
+                ResidualLayer(widths[i + 1], widths[i + 1], 1, project) for _ in range(1, layers[i])
+            )
             self.add_module(name, nn.Sequential(first, *rest))
         self.fc = nn.Linear(widths[-1], classes)
 

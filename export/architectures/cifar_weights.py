@@ -52,7 +52,9 @@ def _ends(state: State) -> tuple[int, int]:
 
 def _densenet(state: State) -> Candidate:
     layers = _count(state, "block1.layer")
-    growth, *widths = _widths(state, "block1.layer.0.conv2", "conv1", "trans1.conv1", "trans2.conv1")
+    growth, *widths = _widths(
+        state, "block1.layer.0.conv2", "conv1", "trans1.conv1", "trans2.conv1"
+    )
     build = partial(DenseNet, layers, growth, widths, *_ends(state))
     return Candidate(f"DenseNet-BC-{6 * layers + 4}-{growth}", build, state, CIFAR)
 

@@ -53,11 +53,15 @@ def find_layers(graph: ir.Graph) -> list[Layer]:
 def choose(layers: list[Layer], count: int | None, deepest: bool = False) -> list[Layer]:
     """`count` of the layers that have spatial extent, evenly spread or the deepest."""
     spatial = [la for la in layers if any(size != 1 for size in sizes(operand(la.node))[2:])]
-    if count is None or count >= len(spatial):
-        return spatial
-    if deepest:
-        return spatial[len(spatial) - count :]
-    return [spatial[int((i + 0.5) * len(spatial) / count)] for i in range(count)]
+    return (
+        spatial if count is None else [spatial[i] for i in positions(len(spatial), count, deepest)]
+    )
+
+
+def positions(total: int, count: int, deepest: bool) -> list[int]:
+    if deepest or count >= total:
+        return list(range(max(total - count, 0), total))
+    return [int((i + 0.5) * total / count) for i in range(count)]
 
 
 def fold_batch_norm(model: ir.Model, tapped: list[Layer]) -> None:

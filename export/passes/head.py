@@ -98,7 +98,7 @@ def _as_linear(node: ir.Node) -> _Linear | None:
     weight, get = weights(node, 1), node.attributes
     bias = np.zeros(1) if constant_input(node, 2) is None else weights(node, 2).ravel()
     if node.op_type == "Conv":
-        if max(weight.shape[2:]) > 1 or get.get_int("group", 1) > 1:
+        if max(weight.shape[2:]) > 1 or get.get_int("group") not in (None, 1):
             return None
         return _Linear(operand(node), weight.reshape(len(weight), -1), bias, spatial=True)
     if weight.ndim != 2 or get.get_int("transA", 0):

@@ -32,7 +32,9 @@ def take_bytes(
 ) -> None:
     graph = model.graph
     add = Builder(graph, "ood/input")
-    image = ir.Value(type=ir.TensorType(ir.DataType.UINT8), shape=ir.Shape(["batch", *recipe.shape]))
+    image = ir.Value(
+        type=ir.TensorType(ir.DataType.UINT8), shape=ir.Shape(["batch", *recipe.shape])
+    )
     # Bytes transpose faster than floats, and per-channel arithmetic is faster on whole planes.
     planes = add("Transpose", image, perm=[0, 3, 1, 2])
     if bgr:

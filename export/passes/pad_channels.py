@@ -33,7 +33,10 @@ def pad_channels(model: ir.Model) -> None:
     for region in _regions(graph):
         masks |= _plan(region)
     for node in list(graph):
-        before, after = masks.get(operand(node)) if node.inputs else None, masks.get(node.outputs[0])
+        before, after = (
+            masks.get(operand(node)) if node.inputs else None,
+            masks.get(node.outputs[0]),
+        )
         if node.op_type == "Conv" and (before is not None or after is not None):
             _pad_conv(add, node, before, after)
         elif node.op_type == "BatchNormalization" and after is not None:
@@ -43,10 +46,9 @@ def pad_channels(model: ir.Model) -> None:
         value.meta["real"] = mask
     for node in graph:
         # A tensor that leaves the convolutions keeps its old width for everyone else.
-        for index, value in enumerate(node.inputs):
-            if value in masks and _is_exit(node):
-                kept = np.flatnonzero(masks[value])
-                node.replace_input_with(index, add("Gather", value, kept, axis=1))
+        if _is_exit(node) and operand(node) in masks:
+            kept = np.flatnonzero(masks[operand(node)])
+            node.replace_input_with(0, add("Gather", operand(node), kept, axis=1))
     infer_shapes(model)
 
 
@@ -94,7 +96,11 @@ def _regions(graph: ir.Graph) -> list[list[ir.Value]]:
         for value in _carried(node):
             parent[root(node.outputs[0])] = root(value)
     regions = defaultdict(list)
-    for value in [*graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)]:
+    for value in [
+        *graph.inputs,
+        *graph.initializers.values(),
+        *(v for n in graph for v in n.outputs),
+    ]:
         if value in parent:
             regions[root(value)].append(value)
     return list(regions.values())

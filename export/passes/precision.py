@@ -104,6 +104,8 @@ def _batch_norm_as_convolution(model: ir.Model) -> None:
             gamma, beta, mean, variance = (weights(node, index) for index in range(1, 5))
             scale = gamma / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
             kernel, bias = scale.reshape(-1, 1, 1, 1), beta - scale * mean
-            result = add("Conv", node.inputs[0], kernel, bias, group=len(scale), kernel_shape=[1, 1])
+            result = add(
+                "Conv", node.inputs[0], kernel, bias, group=len(scale), kernel_shape=[1, 1]
+            )
             node.outputs[0].replace_all_uses_with(result)
     prune(model)

@@ -22,7 +22,9 @@ def load_onnx(path: Path) -> Source:
             raise ValueError("no graph")
     if any(entry.key == "ood.format_version" for entry in proto.metadata_props):
         raise InputError("it is already exported. Next, run `python -m calibrate` on it.")
-    stored = {ExternalDataInfo(t).location for t in proto.graph.initializer if uses_external_data(t)}
+    stored = {
+        ExternalDataInfo(t).location for t in proto.graph.initializer if uses_external_data(t)
+    }
     for location in sorted(stored):
         if not (path.parent / location).is_file():
             raise InputError(f"its weights are in {location}, which is missing. Put it beside it.")

@@ -29,7 +29,9 @@ def at_any_batch(run: Run, fixed: int | None) -> Run:
 
     def one_by_one(batch: Array) -> list[Array]:
         rows = [run(np.repeat(row[None], fixed or 1, axis=0)) for row in batch]
-        return [np.stack([_first(a, fixed or 1) for a in output]) for output in zip(*rows, strict=True)]
+        return [
+            np.stack([_first(a, fixed or 1) for a in output]) for output in zip(*rows, strict=True)
+        ]
 
     return one_by_one
 

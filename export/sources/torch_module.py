@@ -70,7 +70,9 @@ def _check_weights(module: nn.Module) -> None:
         raise InputError("its weights exceed 2 GiB as float32, the limit of one ONNX file.")
     for key, tensor in state.items():
         if tensor.isnan().any() or (tensor.isinf().any() and "mask" not in key):
-            raise InputError(f"{key} holds NaN or infinity: training diverged. Use an earlier epoch.")
+            raise InputError(
+                f"{key} holds NaN or infinity: training diverged. Use an earlier epoch."
+            )
 
 
 def _example(module: nn.Module, options: Options, preset: Preset | None) -> Tensor:
@@ -112,7 +114,7 @@ def _thawed(module: nn.Module) -> nn.Module:
         def forward(x: Tensor, at: Any = layer) -> Tensor:
             statistics = at.running_mean, at.running_var, at.weight, at.bias
             x = nn.functional.batch_norm(x, *statistics, eps=getattr(at, "eps", 1e-5))
-            return at.act(x) if hasattr(at, "act") else x  # type: ignore[no-any-return]
+            return at.act(x) if hasattr(at, "act") else x
 
         layer.forward = forward
     return module

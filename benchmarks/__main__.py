@@ -1,0 +1,61 @@
+"""python -m benchmarks NAME"""
+
+import argparse
+import importlib
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from runtime.command import run_command
+from runtime.files import check_writable, write_files
+
+# Each is a module with add_arguments(parser) and run(args, scratch folder), which yields tables.
+BENCHMARKS = {
+    "demo": "train a small DenseNet on digits and run the three commands, with no download",
+    "latency": "time per image, beside the bare classifier and the multi-pass methods",
+    "accuracy": "detection, beside pytorch-ood's detectors",
+    "false-alarms": "the false-alarm rate on unseen inliers, scenes and camera changes",
+    "layers": "detection with fewer batch-norm layers",
+    "throughput": "the time and memory of each command, on small and large inputs",
+    "scale": "fitting 1,000 classes on 25,000 latents",
+    "cdr-paper": "the ablations of the conditional density ratio",
+    "bn-paper": "the batch-norm paper's tables, beside ODIN",
+    "rotation": "the self-supervised rotation detector",
+    "embeddings": "a linear head on text embeddings",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="ood-bench",
+        epilog="\n".join(f"  {name:<14}{text}" for name, text in BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("name", choices=BENCHMARKS, metavar="NAME", help="one of those below")
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="see `ood-bench NAME --help`")
+    args = parser.parse_args(argv)
+    return run_command(lambda: _run(args.name, args.options))
+
+
+def _run(name: str, options: list[str]) -> int:
+    benchmark = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
+    parser = argparse.ArgumentParser(prog=f"ood-bench {name}", description=benchmark.__doc__)
+    benchmark.add_arguments(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the tables here")
+    args = parser.parse_args(options)
+    for output in filter(None, (args.json, getattr(args, "plot", None))):
+        check_writable(output)
+    tables = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for table in benchmark.run(args, Path(folder)):
+            print(table, flush=True)
+            tables[table.title] = table.rows
+    if args.json:
+        write_files({args.json: json.dumps(tables, indent=1).encode()})
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

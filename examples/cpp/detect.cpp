@@ -1,0 +1,72 @@
+// Usage: detect NAME.ood.onnx FRAMES.raw [FALSE_ALARM_RATE]
+//
+// FRAMES.raw holds frames back to back, as a camera delivers them: height x width x channels bytes
+// at the file's input size. `ffmpeg -i video.mp4 -f rawvideo -pix_fmt rgb24 FRAMES.raw` makes one.
+
+#include <onnxruntime_cxx_api.h>
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace {
+
+nlohmann::json Metadata(const Ort::Session& session, const char* key) {
+  Ort::AllocatorWithDefaultOptions allocator;
+  const auto text = session.GetModelMetadata().LookupCustomMetadataMapAllocated(key, allocator);
+  if (!text) throw std::runtime_error("this is not a standalone detector; use NAME.ood.onnx");
+  return nlohmann::json::parse(text.get());
+}
+
+void Run(const std::vector<std::string>& args) {
+  Ort::Env env;
+  Ort::Session session(env, std::filesystem::path(args[0]).c_str(), Ort::SessionOptions{});
+  const std::vector<std::string> classes = Metadata(session, "ood.classes");
+  // `is_ood` uses the calibrated rate. Comparing `p_value` gives any other, with the same file.
+  const float calibrated = Metadata(session, "ood.false_alarm_rate");
+  const float rate = args.size() > 2 ? std::stof(args[2]) : calibrated;
+
+  auto shape = session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape();
+  shape[0] = 1;
+  std::vector<uint8_t> frame(shape.at(1) * shape.at(2) * shape.at(3));
+  const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+  const auto input = Ort::Value::CreateTensor(memory, frame.data(), frame.size(), shape.data(), 4);
+  const std::array input_names{"image"};
+  const std::array output_names{"label", "confidence", "score", "p_value"};
+
+  std::ifstream frames(args[1], std::ios::binary);
+  if (!frames) throw std::runtime_error("cannot open " + args[1]);
+  std::cout << "verdict\tp_value\tscore\tconfidence\tclass\n";
+  while (frames.read(reinterpret_cast<char*>(frame.data()), frame.size())) {
+    const auto outputs = session.Run(Ort::RunOptions{}, input_names.data(), &input, 1,
+                                     output_names.data(), output_names.size());
+    const auto number = [&](int index) { return *outputs[index].GetTensorData<float>(); };
+    std::cout << (number(3) <= rate ? "OOD" : "ok") << '\t' << number(3) << '\t' << number(2) << '\t'
+              << number(1) << '\t' << classes.at(*outputs[0].GetTensorData<int64_t>()) << '\n';
+  }
+  if (frames.gcount() > 0) {
+    throw std::runtime_error("the last frame is incomplete; frames must be " +
+                             std::to_string(shape[2]) + "x" + std::to_string(shape[1]));
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3 || argc > 4) {
+    std::cerr << "usage: detect NAME.ood.onnx FRAMES.raw [FALSE_ALARM_RATE]\n";
+    return 2;
+  }
+  try {
+    Run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,28 @@
+"""Features with known structure, without a network."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from calibrate.training import Extras, Training
+from runtime.arrays import Features
+
+
+def features(count, seed, dimensions=12, classes=3, outlying=False):
+    means = np.random.default_rng(0).normal(0, 1, (classes, dimensions)) + 1
+    random, labels = np.random.default_rng(seed), np.arange(count) % classes
+    spread = np.geomspace(1, 0.1, dimensions)
+    latent = means[labels] + random.normal(0, 1, (count, dimensions)) * spread
+    if outlying:
+        latent = 0.3 * means.mean(axis=0) + random.normal(0, 0.4, latent.shape)
+    head = (means - means.mean(axis=0)) * 12 / dimensions
+    logits = latent @ head.T + random.normal(0, 1.5, (count, classes)) * (not outlying)
+    statistics = random.normal(0, 0.1, (2, count, 5)) + 0.3 * outlying
+    arrays = (logits, latent, statistics[0], np.abs(1 + statistics[1]))
+    return Features(*(array.astype(np.float32) for array in arrays)), labels
+
+
+def training(count=150, seed=1, **shape):
+    corrupted = features(count, seed + 100, outlying=True, **shape)[0]
+    copies = Extras(corrupted, np.arange(count), (np.arange(count) % 2).astype(str))
+    return replace(Training.of(*features(count, seed, **shape)), corrupted=copies)

@@ -1,0 +1,170 @@
+"""Calibration as users meet it."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from benchmarks.train import train
+from calibrate import calibrate
+from calibrate.audit import training_set_warning
+from calibrate.training import Training
+from export import export
+from export.options import CIFAR
+from runtime import Detector, InputError
+from runtime.arrays import Features
+from tests.pictures import CLASSES, frames_of, noise, save_folder, stripes
+
+IMAGES, LABELS = stripes(120, seed=5)
+UNSEEN = stripes(600, seed=6)[0]
+
+
+def test_the_command_skips_damage_and_summarises(network, tmp_path, command):
+    folder = save_folder(tmp_path / "images", IMAGES, LABELS)
+    (folder / "across" / "bad.jpg").write_bytes(b"not an image")
+    outliers = save_folder(tmp_path / "noise", noise(30))
+    np.savez(tmp_path / "day2.npz", images=UNSEEN[:200])
+    status, out, progress = command(
+        "calibrate", network, folder, "--ood", outliers, "--check", tmp_path / "day2.npz"
+    )
+    assert status == 0 and "121/121" in progress
+    assert re.search(r"skipped +\S+bad.jpg", out) and "fused on 120 images" in out
+    assert "not trained on" in out and re.search(r"detected +100.0% of \S+noise \(energy", out)
+    measured = f"{Detector(network).detect_batch(UNSEEN[:200]).is_ood.mean():.1%}"
+    assert re.search(f"checked +{measured}", out)
+    assert (
+        f"200 images: {measured}"
+        in command("calibrate", network, "--check", tmp_path / "day2.npz")[1]
+    )
+    page = (tmp_path / "net.ood.html").read_text()
+    assert page.count("data:image/jpeg") == 24 and "cdr-kde" in page and "(fitted on)" in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+
+
+def test_junk_leads_the_gallery_and_names_stay_text(module, tmp_path):
+    classes = ["<script>alert(1)</script>", *CLASSES[1:]]
+    network = export(
+        module, tmp_path / "n.onnx", size=16, mean=CIFAR.mean, std=CIFAR.std, classes=classes
+    ).path
+    folder = save_folder(tmp_path / "images", IMAGES)
+    (save_folder(tmp_path / "junk", noise(1)) / "0000.png").rename(folder / "<img onerror=x>.png")
+    page = calibrate(network, folder).report.read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert "&lt;img onerror=x&gt;.png" in page.split("<figure>")[1]
+
+
+def test_batches_are_read_once_and_need_no_labels(network):
+    result = calibrate(network, (IMAGES[i : i + 50] for i in (0, 50, 100)))
+    assert (result.images, result.accuracy) == (120, None)
+    assert 0.005 < Detector(network).detect_batch(UNSEEN).is_ood.mean() < 0.12
+
+
+def test_classes_without_images_are_named(network):
+    assert (
+        "(falling)"
+        in calibrate(network, (IMAGES[LABELS < 3], LABELS[LABELS < 3]), scorer="gem").notes[-1]
+    )
+
+
+def test_bursts_count_as_scenes_and_the_rate_holds_on_new_ones(network):
+    bursts = frames_of(IMAGES[:100], 5)
+    assert 90 <= calibrate(network, bursts, scorer="knn").scenes <= 100
+    assert Detector(network).detect_batch(UNSEEN).is_ood.mean() < 0.12
+    calibrate(network, bursts, scorer="knn", independent=True)
+    assert Detector(network).detect_batch(UNSEEN).is_ood.mean() > 0.2
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (IMAGES[:12], {}, "holds 12 images; a false-alarm rate of 0.05 needs at least 40"),
+        (frames_of(IMAGES[:12], 5), {}, "60 images, about 12 distinct scenes"),
+        (IMAGES / 255, {}, "Expected a uint8 array"),
+        (IMAGES, {"scorer": "best"}, "Choose from: fused"),
+        (IMAGES, {"ood": [noise(2)]}, "at least 5"),
+        (IMAGES, {"check": "absent"}, "does not exist"),
+    ],
+)
+def test_refusals_write_nothing(network, data, options, cause):
+    with pytest.raises(InputError, match=cause):
+        calibrate(network, data, **options)
+    assert list(network.parent.iterdir()) == [network]
+
+
+def test_the_data_is_never_overwritten(network):
+    np.savez(network.with_suffix(".ood.npz"), images=IMAGES)
+    with pytest.raises(InputError, match="is an input"):
+        calibrate(network, network.with_suffix(".ood.npz"))
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(
+    ("wrong", "remedy"),
+    [
+        ({"mean": [0] * 3, "std": [1] * 3}, "--mean 0.4914 0.4822 0.4465 --std 0.2023"),
+        ({"bgr": True}, "no --bgr"),
+    ],
+)
+def test_wrong_preprocessing_is_caught(module, tmp_path, wrong, remedy, labelled):
+    options = {"mean": CIFAR.mean, "std": CIFAR.std} | wrong
+    network = export(module, tmp_path / "n.onnx", size=16, **options).path
+    data = (IMAGES, LABELS) if labelled else IMAGES
+    with pytest.raises(InputError, match=remedy):
+        calibrate(network, data, scorer="energy")
+    assert calibrate(network, data, scorer="energy", keep_normalisation=True).images == 120
+
+
+def test_a_perfect_fit_gives_training_images_away():
+    labels, empty = np.arange(200) % 4, np.empty((200, 0))
+    logits = 12 * np.eye(4)[labels]
+    perfect = Features(logits, logits, empty, empty)
+    assert "training images" in training_set_warning(Training.of(perfect, labels))
+    assert training_set_warning(Training.of(perfect, np.append(labels[:190], [0] * 10))) is None
+    assert training_set_warning(Training.of(perfect)) is None
+
+
+def test_problems_come_first(network, tmp_path, command):
+    np.savez(tmp_path / "own.npz", images=IMAGES)
+    np.savez(tmp_path / "other.npz", images=noise(50))
+    out = command("calibrate", network, tmp_path / "own.npz", "--check", tmp_path / "other.npz")[1]
+    assert out.startswith("WARNING       The separate recording raises 100.0%")
+    assert "Do not ship this yet" in (tmp_path / "net.ood.html").read_text()
+
+
+def test_camera_changes_are_normal_unless_asked(network):
+    dim, rates = UNSEEN // 2, []
+    for flag in (False, True):
+        calibrate(network, stripes(300, 7), flag_camera_changes=flag)
+        rates.append(Detector(network).detect_batch(dim).is_ood.mean())
+    assert rates[1] > 0.5 and rates[1] > 2 * rates[0]
+
+
+def test_a_model_without_batch_norm_still_flags_blank_frames(module, tmp_path):
+    network = export(
+        module, tmp_path / "n.onnx", size=16, mean=CIFAR.mean, std=CIFAR.std, bn_layers=0
+    ).path
+    with pytest.raises(InputError, match="needs batch norm"):
+        calibrate(network, IMAGES, scorer="bn-logistic")
+    calibrate(network, IMAGES)
+    assert Detector(network).detect_batch(np.full((1, 16, 16, 3), 128, np.uint8)).is_ood.all()
+
+
+def test_a_model_on_embeddings(tmp_path):
+    random, labels = np.random.default_rng(0), np.arange(900) % 4
+    vectors = (random.normal(size=(4, 20))[labels] + random.normal(0, 0.4, (900, 20))).astype(
+        np.float32
+    )
+    known, own = vectors[labels < 3], labels[labels < 3]
+    torch.manual_seed(0)
+    head = train(nn.Linear(20, 3), torch.from_numpy(known[:200]), torch.from_numpy(own[:200]), 30)
+    network = export(head, tmp_path / "head.onnx").path
+    calibrate(network, (known[200:450], own[200:450]))
+    for path in (network, tmp_path / "head.ood.onnx"):
+        detector = Detector(path)
+        assert detector.detect_batch(known[450:]).is_ood.mean() < 0.12
+        assert detector.detect_batch(vectors[labels == 3]).is_ood.mean() > 0.9
+        assert all(detector.detect(np.full(20, bad)).is_ood for bad in (np.nan, np.inf, 1e38))
+        with pytest.raises(InputError, match=r"shape \(20,\)"):
+            detector.detect(known[0, :5])

@@ -1,0 +1,116 @@
+"""The checks that every scorer passes."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from calibrate.crossfit import assign_folds, cross_fit
+from calibrate.methods import METHODS
+from runtime.calibration import Calibration
+from runtime.calibration_file import dump_calibration, load_calibration
+from runtime.ops import NUMPY
+from runtime.scorers import score_all
+from tests.calibrate.synthetic import features, training
+
+INLIERS = features(2000, 2)[0]
+
+
+def fit(name, data):
+    return cross_fit(data, [name])[name]
+
+
+def auroc(scorer, **shape):
+    inliers, outliers = features(200, 2, **shape)[0], features(200, 3, outlying=True, **shape)[0]
+    scores = [score_all(scorer, group) for group in (inliers, outliers)]
+    return roc_auc_score(np.repeat([0, 1], 200), np.concatenate(scores))
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def fitted(name):
+    return fit(name, training(600))
+
+
+def test_outliers_score_higher(fitted):
+    assert auroc(fitted.scorer) > 0.8
+
+
+def test_the_false_alarm_rate_holds(fitted):
+    assert 0.065 < fitted.flags(score_all(fitted.scorer, INLIERS), 0.1).mean() < 0.135
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 49), min_size=1, max_size=20))
+def test_a_subset_scores_as_the_whole_does(fitted, rows):
+    whole, part = (score_all(fitted.scorer, INLIERS[r]) for r in (slice(50), np.array(rows)))
+    assert part.dtype == np.float32
+    np.testing.assert_allclose(part, whole[rows], atol=1e-4 * whole.std())
+
+
+def test_saving_and_loading_changes_nothing(name, fitted, tmp_path):
+    before = Calibration(name, fitted.scorer, fitted.threshold, 0.05, "hash")
+    (tmp_path / "c.npz").write_bytes(dump_calibration(before))
+    after = load_calibration(tmp_path / "c.npz", SimpleNamespace(hash="hash", path="n.onnx"))
+    np.testing.assert_equal(after.judge(NUMPY, INLIERS), before.judge(NUMPY, INLIERS))
+
+
+def test_fitting_repeats(name, fitted):
+    np.testing.assert_array_equal(
+        fit(name, training(600)).threshold.scores, fitted.threshold.scores
+    )
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_rescaled_latents_get_the_same_p_values(name, factor):
+    def p_values(scale):
+        data, test = training(90), replace(INLIERS, latent=INLIERS.latent * scale)
+        scaled = replace(data.features, latent=data.features.latent * scale)
+        result = fit(name, replace(data, features=scaled))
+        return result.threshold.p_value(NUMPY, score_all(result.scorer, test))
+
+    np.testing.assert_allclose(p_values(factor), p_values(1), atol=2 / 91)
+
+
+@pytest.mark.parametrize("dimensions", [100, 600])
+def test_fewer_images_than_dimensions(name, dimensions):
+    assert auroc(fit(name, training(60, dimensions=dimensions)).scorer, dimensions=dimensions) > 0.8
+
+
+@pytest.mark.parametrize("trouble", ["lone image", "dead dimension", "one class", "all lone"])
+def test_awkward_sets_give_finite_scores(name, trouble):
+    data = training(45, classes=45 if trouble == "all lone" else 3)
+    if trouble == "lone image":
+        data = data.subset(np.append(2, np.flatnonzero(data.labels < 2)))
+    elif trouble == "one class":
+        data = data.subset(np.flatnonzero(data.labels == 0))
+    elif trouble == "dead dimension":
+        data.features.latent[:, 3] = data.features.bn_std[:, 1] = 0
+    scores = fit(name, data).threshold.scores
+    assert np.isfinite(scores).all() and scores.std() > 0
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("field", ["logits", "latent"])
+def test_broken_activations_are_never_accepted(name, fitted, field, value):
+    broken = INLIERS[np.arange(2)]
+    getattr(broken, field)[0, 1] = value
+    with np.errstate(all="ignore"):
+        judged = Calibration(name, fitted.scorer, fitted.threshold, 0.05, "").judge(NUMPY, broken)
+    assert judged["p_value"][0] == pytest.approx(1 / 601) and judged["p_value"][1] > 1 / 600
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 60)), min_size=2))
+def test_a_scene_stays_in_one_fold(rows):
+    labels, scenes = np.array(rows).T
+    folds = assign_folds(labels, scenes)
+    assert len(set(zip(scenes, folds, strict=True))) == len(set(scenes))
+    assert len(set(folds)) == min(20, len(set(scenes)))

@@ -1,0 +1,200 @@
+"""Each formula against SciPy, scikit-learn, autograd or plain loops."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax, logsumexp, softmax
+from scipy.stats import norm, spearmanr
+from sklearn.covariance import LedoitWolf
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.svm import OneClassSVM
+
+from calibrate.covariance import fit_gaussians
+from calibrate.crossfit import cross_fit
+from calibrate.methods import METHODS, cdr
+from calibrate.methods.batch_norm import fit_logistic
+from calibrate.methods.fused import fit_members
+from calibrate.temperatures import GRID, logit_temperature
+from runtime.ops import NUMPY
+from runtime.threshold import Threshold
+from tests.calibrate.synthetic import features, training
+
+DATA = training(100)
+Z, Y = DATA.features.latent.astype(float), DATA.labels
+TEST = features(30, 5)[0]
+LOGITS = TEST.logits.astype(float)
+
+
+def scores(name):
+    return METHODS[name].tune(DATA)(DATA).score(NUMPY, TEST)
+
+
+def class_means(latent, labels):
+    return np.stack([latent[labels == c].mean(axis=0) for c in range(3)])
+
+
+def precision(latent, labels):
+    return (
+        LedoitWolf(assume_centered=True)
+        .fit(latent - class_means(latent, labels)[labels])
+        .precision_
+    )
+
+
+def squared(a, b, matrix=None):
+    return cdist(a, b, "mahalanobis", VI=precision(Z, Y) if matrix is None else matrix) ** 2
+
+
+def close(got, expected):
+    np.testing.assert_allclose(got, expected, rtol=2e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize("dimensions", [5, 50, 200])
+def test_whitening_is_ledoit_wolfs(dimensions):
+    x, labels = features(45, 1, dimensions)
+    latent, others = x.latent.astype(float), features(9, 2, dimensions)[0].latent
+    whiten = fit_gaussians(latent, labels).whitening()
+    close(
+        cdist(whiten(others), whiten(latent)) ** 2,
+        squared(others, latent, precision(latent, labels)),
+    )
+
+
+def test_msp_and_energy():
+    np.testing.assert_allclose(scores("msp"), 1 - softmax(LOGITS, axis=1).max(axis=1), rtol=1e-4)
+    close(scores("energy"), -logsumexp(LOGITS, axis=1))
+
+
+def test_mahalanobis_and_gem():
+    distances = squared(TEST.latent, class_means(Z, Y))
+    close(scores("mahalanobis"), distances.min(axis=1))
+    close(scores("gem"), -logsumexp(-distances / 2, axis=1))
+
+
+def test_knn():
+    neighbours = NearestNeighbors(n_neighbors=2).fit(normalize(Z))
+    close(scores("knn"), neighbours.kneighbors(normalize(TEST.latent))[0][:, -1])
+
+
+def test_gradnorm():
+    expected = []
+    for latent, logits in zip(TEST.latent, TEST.logits, strict=True):
+        change = torch.zeros(3, len(latent), requires_grad=True)
+        (-(torch.tensor(logits) + change @ torch.tensor(latent)).log_softmax(0).mean()).backward()
+        expected.append(-change.grad.abs().sum())
+    close(scores("gradnorm"), expected)
+
+
+def log_densities(x, temperature, kde, leave_out=False):
+    if not kde:
+        return -squared(x, class_means(Z, Y)) / (2 * temperature)
+    kernels = -squared(x, Z) / (2 * temperature)
+    weights = 1 - np.eye(*kernels.shape) * leave_out
+    shares = [
+        weights * (c == Y) / (weights * (c == Y)).sum(axis=1, keepdims=True) for c in range(3)
+    ]
+    return np.stack([logsumexp(kernels, axis=1, b=share) for share in shares], axis=1)
+
+
+@pytest.mark.parametrize("kde", [False, True])
+def test_cdr_with_algorithm_1(kde):
+    logits = DATA.features.logits.astype(float)
+    logit = logit_temperature(logits, Y)
+    posterior = log_softmax(logits / logit, axis=1)
+
+    def loss(temperature):
+        total = 0
+        for log_p, log_q, y in zip(
+            log_densities(Z, temperature, kde, True), posterior, Y, strict=True
+        ):
+            ratio = np.mean(np.exp(np.minimum(np.delete(log_p, y) - log_p[y], 50)))
+            total += -log_p[y] - np.log(max(1 - ratio, 1e-12)) + np.mean(np.abs(log_p - log_q))
+        return total
+
+    ratios = log_densities(TEST.latent, min(GRID, key=loss), kde) - log_softmax(
+        LOGITS / logit, axis=1
+    )
+    close(scores("cdr-kde" if kde else "cdr-mahalanobis"), -ratios.mean(axis=1))
+
+
+def test_the_logit_temperature_recovers_the_truth_or_stays_one():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 5, (5000, 4))
+    drawn = (logits / 2.5 + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert logit_temperature(logits, drawn) == pytest.approx(2.5, rel=0.08)
+    assert logit_temperature(logits, logits.argmax(axis=1)) == 1
+
+
+def test_the_kde_cap_takes_from_the_largest_class():
+    lopsided = DATA.subset(np.append(np.flatnonzero(Y < 2), 2))
+    scorer = cdr.fit_cdr_kde(lopsided, cdr.Temperatures(), most=21)
+    assert (scorer.log_weights > -1e9).sum(axis=1).tolist() == [10, 10, 1]
+
+
+def test_batch_norm_scorers():
+    scaler = StandardScaler().fit(DATA.features.bn_std)
+    normal, odd, test = (
+        scaler.transform(x.bn_std) for x in (DATA.features, DATA.corrupted.features, TEST)
+    )
+    regression = LogisticRegression(C=0.1, tol=1e-8).fit(
+        np.vstack([normal, odd]), np.repeat([0, 1], 100)
+    )
+    ours = fit_logistic(DATA, "std", strength=0.1, real=False).score(NUMPY, TEST)
+    np.testing.assert_allclose(ours, regression.decision_function(test), atol=0.02)
+    svm = OneClassSVM(gamma="auto", nu=0.1).fit(normal)
+    np.testing.assert_allclose(
+        scores("bn-one-class"), -np.log(svm.score_samples(test) / 10), atol=0.02
+    )
+
+
+def test_fused_members():
+    names = ("energy", "logit-angle", "class-angle", "density", "corruption")
+    got = fit_members(DATA, cdr.Temperatures(2, 7), names).score(NUMPY, TEST)
+    unit, test = normalize(Z), normalize(TEST.latent)
+    means, matrix = class_means(unit, Y), precision(unit, Y)
+    root, centre = np.linalg.cholesky(matrix), means.mean(axis=0)
+    cosines = 1 - cdist((test - centre) @ root, (means - centre) @ root, "cosine")
+    density = squared(test, means, matrix).mean(axis=1) / 14 + log_softmax(LOGITS / 2, axis=1).mean(
+        axis=1
+    )
+    close(got[:, 0], -logsumexp(LOGITS, axis=1))
+    close(got[:, 1], -LOGITS.max(axis=1) / np.linalg.norm(TEST.latent, axis=1))
+    close(got[:, 2], -cosines.max(axis=1))
+    close(got[:, 3] - got[0, 3], density - density[0])
+    # The synthetic corruption raises every statistic alike, so that is the direction to find.
+    assert spearmanr(got[:, 4], (TEST.bn_mean + TEST.bn_std).sum(axis=1)).statistic > 0.8
+
+
+def test_the_fusion_adds_weighted_normal_scores():
+    fused = cross_fit(DATA, ["fused"])["fused"].scorer
+    score, p = fused.explain(NUMPY, TEST)
+    p = np.minimum(p * 0.995, 0.995)
+    expected = norm.isf(p[:, :4]) @ [0.4, 0.9, 0.5, 0.6] + np.maximum(-np.log(p[:, 4]) - 2, 0)
+    assert spearmanr(score, expected).statistic > 0.98
+
+
+def test_known_outliers_help():
+    def shifted(seed):
+        x = features(200, seed)[0]
+        return replace(x, bn_mean=x.bn_mean + np.float32([0.3, -0.3, 0, 0, 0]))
+
+    taught = DATA.with_outliers(shifted(7), np.full(200, "mine"), np.arange(200))
+    fits = [cross_fit(data, ["fused"])["fused"] for data in (DATA, taught)]
+    before, after = (f.flags(f.scorer.score(NUMPY, shifted(8)), 0.05).mean() for f in fits)
+    assert before < 0.2 and after > 0.7
+
+
+@given(st.lists(st.integers(0, 20), min_size=40), st.integers(-1, 21))
+def test_p_values_count_ties(held_out, score):
+    threshold = Threshold(np.sort(np.float32(held_out)), len(held_out))
+    exact = (1 + sum(s >= score for s in held_out)) / (len(held_out) + 1)
+    p = float(threshold.p_value(NUMPY, np.float32([score]))[0])
+    assert p == pytest.approx(exact) and p <= exact
+    assert (score > threshold.cutoff(0.05)) == (exact <= 0.05)

@@ -1,0 +1,51 @@
+import importlib
+import shutil
+
+import pytest
+import torch
+from hypothesis import settings
+
+from benchmarks.train import as_floats, train
+from calibrate import calibrate
+from export import export
+from export.architectures.cifar import DenseNet
+from export.options import CIFAR
+from tests.pictures import CLASSES, SIDE, stripes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def module():
+    torch.manual_seed(0)
+    images, labels = stripes(1024, seed=0)
+    inputs = as_floats(torch.from_numpy(images), CIFAR.mean, CIFAR.std)
+    return train(DenseNet(1, 6, (12, 16, 20), 4), inputs, torch.from_numpy(labels), epochs=8)
+
+
+@pytest.fixture(scope="session")
+def calibrated(module, tmp_path_factory):
+    """The path of a network with its calibration beside it. Tests must not change them."""
+    path = tmp_path_factory.mktemp("calibrated") / "net.onnx"
+    export(module, path, size=SIDE, mean=CIFAR.mean, std=CIFAR.std, classes=CLASSES)
+    calibrate(path, stripes(400, seed=1))
+    return path
+
+
+@pytest.fixture
+def network(calibrated, tmp_path):
+    """A copy of that network, not calibrated."""
+    return shutil.copy(calibrated, tmp_path / "net.onnx")
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `python -m NAME ...` in this process, and returns (status, stdout, stderr)."""
+
+    def run(name, *arguments):
+        capsys.readouterr()
+        status = importlib.import_module(f"{name}.__main__").main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,193 @@
+"""The rewritten graph computes what forward hooks see."""
+
+import numpy as np
+import onnx
+import pytest
+import timm.layers
+import torch
+import torchvision
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from export import export
+from export.architectures.cifar import DenseNet
+from export.passes import batch_norm
+from runtime import InputError
+from runtime.network import Network
+from tests.models import assert_matches_hooks, by_hooks, scrambled, small_net
+from tests.pictures import blotches, stripes
+
+
+class Wrapped(nn.Module):
+    def __init__(self, finish):
+        super().__init__()
+        self.body, self.finish, self.auxiliary = small_net(), finish, nn.Linear(10, 5)
+
+    def forward(self, x):
+        features = self.body[:-1](x)
+        return self.finish(self.body[-1](features), features, self.auxiliary(features))
+
+
+class Twice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.fc = nn.Conv2d(3, 3, 3), nn.BatchNorm2d(3), nn.Linear(3, 2)
+
+    def forward(self, x):
+        return self.fc(self.norm(self.conv(self.norm(self.conv(x)).relu())).mean((2, 3)))
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 7), st.integers(1, 13), st.integers(3, 20), st.sampled_from(["x86", "cuda"]))
+def test_any_densenet_matches_hooks(tmp_path_factory, layers, growth, width, target):
+    module = scrambled(DenseNet(layers, growth, (width, width + 3, width + 1), 3))
+    path = tmp_path_factory.mktemp("densenet") / "net.onnx"
+    assert_matches_hooks(export(module, path, size=12, target=target).path, module)
+
+
+@pytest.mark.parametrize("target", ["x86", "arm", "cuda"])
+def test_depthwise_and_squeeze_excite_layers_match_hooks(tmp_path, target):
+    module = scrambled(torchvision.models.mobilenet_v3_small(num_classes=4), (64, 64))
+    assert_matches_hooks(export(module, tmp_path / "n.onnx", size=64, target=target).path, module)
+
+
+def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
+    model = onnx.load(calibrated)
+    onnx.checker.check_model(model, full_check=True)
+    assert (model.ir_version, [(o.domain, o.version) for o in model.opset_import]) == (
+        8,
+        [("", 18)],
+    )
+    assert [o.name for o in model.graph.output] == ["logits", "latent", "bn_mean", "bn_std"]
+    assert [(i.name, i.type.tensor_type.elem_type) for i in model.graph.input] == [("image", 2)]
+    assert all(entry.key.startswith("ood.") for entry in model.metadata_props)
+    assert b".py" not in calibrated.read_bytes()
+
+
+def test_dead_channels_and_large_offsets_keep_their_statistics(tmp_path):
+    module = small_net()
+    with torch.no_grad():
+        module[0].weight[0], module[1].running_var[0], module[1].running_mean[0] = 0, 0, 5
+        module[0].bias[0] = 5
+        module[1].weight[1], module[1].bias[1] = 1e-7, 3
+    assert_matches_hooks(export(module, tmp_path / "n.onnx", size=16).path, module)
+
+
+def frozen():
+    module = small_net()
+    replacement = torchvision.ops.FrozenBatchNorm2d(6)
+    replacement.load_state_dict(module[1].state_dict())
+    module[1] = replacement
+    return module
+
+
+def fused_activation(freeze):
+    module = small_net()
+    module[1] = timm.layers.BatchNormAct2d(6, act_layer=nn.SiLU)
+    scrambled(module)
+    return timm.layers.norm_act.freeze_batch_norm_2d(module) if freeze else module
+
+
+def norm_in_head():
+    return scrambled(nn.Sequential(*small_net()[:-1], nn.BatchNorm1d(10), nn.Linear(10, 3)))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        frozen,
+        lambda: fused_activation(freeze=False),
+        lambda: fused_activation(freeze=True),
+        norm_in_head,
+        lambda: scrambled(Twice()),
+    ],
+    ids=["frozen", "timm", "timm frozen", "in the head", "called twice"],
+)
+def test_every_kind_of_batch_norm_matches_hooks(tmp_path, build):
+    module = build()
+    result = export(module, tmp_path / "n.onnx", size=16)
+    assert len(set(result.info.bn_layers)) == 2
+    assert_matches_hooks(result.path, module)
+
+
+def test_grey_and_non_square_inputs(tmp_path):
+    module = small_net(channels=1)
+    result = export(module, tmp_path / "n.onnx", size=(24, 12), mean=[0.4], std=[0.3])
+    assert result.info.recipe.shape == (12, 24, 1)
+    assert_matches_hooks(result.path, module)
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda logits, features, auxiliary: (logits, auxiliary),
+        lambda logits, features, auxiliary: (features, logits),
+        lambda logits, features, auxiliary: {"auxiliary": auxiliary, "logits": logits},
+        lambda logits, features, auxiliary: logits.softmax(1),
+        lambda logits, features, auxiliary: logits.log_softmax(1),
+    ],
+)
+def test_logits_are_found_among_other_outputs(tmp_path, finish):
+    module = Wrapped(finish)
+    assert_matches_hooks(export(module, tmp_path / "n.onnx", size=16).path, module.body)
+
+
+def test_a_single_logit_becomes_two_classes_with_its_sigmoid(tmp_path):
+    module, images = small_net(classes=1), blotches(3, 0)
+    network = Network(
+        export(nn.Sequential(module, nn.Sigmoid()), tmp_path / "n.onnx", size=16).path
+    )
+    logit = by_hooks(module, images, network.info.mean, network.info.std)["logits"][:, 0]
+    softmax = torch.from_numpy(network.features(images).logits).softmax(1)
+    np.testing.assert_allclose(softmax[:, 1], 1 / (1 + np.exp(-logit)), atol=1e-5)
+
+
+def test_a_model_trained_on_bgr_still_takes_rgb(tmp_path):
+    module, images = small_net(), blotches(3, 0)
+    network = Network(export(module, tmp_path / "n.onnx", size=16, bgr=True).path)
+    expected = by_hooks(module, images[..., ::-1], network.info.mean, network.info.std)["logits"]
+    np.testing.assert_allclose(network.features(images).logits, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("deepest", "columns"), [(False, [1, 4, 7]), (True, [6, 7, 8])])
+def test_fewer_layers_are_columns_of_all_layers(module, calibrated, tmp_path, deepest, columns):
+    full, images = Network(calibrated), blotches(2, 0)
+    options = {"size": 16, "mean": full.info.mean, "std": full.info.std, "bn_deepest": deepest}
+    few = Network(export(module, tmp_path / "n.onnx", bn_layers=3, **options).path)
+    assert few.info.bn_layers == [full.info.bn_layers[i] for i in columns]
+    expected = full.features(images).bn_std[:, columns]
+    np.testing.assert_allclose(few.features(images).bn_std, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.005), ("int8", 0.06)])
+def test_reduced_precision_keeps_predictions_and_statistics(module, tmp_path, precision, tolerance):
+    data = stripes(200, seed=3)
+    result = export(module, tmp_path / "n.onnx", size=16, precision=precision, data=data)
+    model, network = onnx.load(result.path), Network(result.path)
+    onnx.checker.check_model(model, full_check=True)
+    stored = onnx.TensorProto.FLOAT16 if precision == "fp16" else onnx.TensorProto.INT8
+    assert stored in {tensor.data_type for tensor in model.graph.initializer}
+    expected = by_hooks(module, data[0], network.info.mean, network.info.std)
+    features = network.features(data[0])
+    np.testing.assert_allclose(features.bn_std, expected["bn_std"], atol=tolerance)
+    accuracy = np.mean(features.logits.argmax(1) == data[1])
+    assert result.precision_change.accuracy_after == pytest.approx(accuracy)
+    assert accuracy > result.precision_change.accuracy_before - 0.03
+
+
+def test_the_self_check_stops_a_wrong_rewrite(tmp_path, monkeypatch):
+    def broken(model, tapped):
+        batch_norm.fold_batch_norm(model, tapped)
+        batch_norm.Builder(model.graph, "bug").set_input(tapped[0].node, 2, np.ones(6))
+
+    monkeypatch.setattr("export.pipeline.fold_batch_norm", broken)
+    with pytest.raises(InputError, match="self-check failed"):
+        export(small_net(), tmp_path / "n.onnx", size=16)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_callers_module_is_left_alone(tmp_path):
+    module = small_net().train().double()
+    export(module, tmp_path / "n.onnx", size=16)
+    assert module.training and module[0].weight.dtype == torch.float64

@@ -1,0 +1,104 @@
+"""Other people's ONNX files."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import helper, numpy_helper
+from scipy.special import softmax
+from torch import nn
+
+from export import export
+from runtime import InputError
+from runtime.network import Network
+from tests.models import assert_matches_hooks, small_net
+from tests.pictures import blotches
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Viewed(nn.Module):
+    """The batch size ends up as a constant in the graph."""
+
+    def __init__(self, batch):
+        super().__init__()
+        self.body, self.batch = small_net(), batch
+
+    def forward(self, x):
+        return self.body[-1](self.body[:7](x).view(self.batch, -1))
+
+
+def save(module, path, batch=1, **options):
+    options = {"dynamo": False, "do_constant_folding": False} | options
+    torch.onnx.export(module.eval(), (torch.zeros(batch, 3, 16, 16),), path, **options)
+    return path
+
+
+@pytest.mark.parametrize(("opset", "batch"), [(9, 1), (13, 4), (20, 1)])
+def test_any_opset_and_fixed_batch(tmp_path, opset, batch):
+    module = Viewed(batch)
+    options = {"opset_version": opset, "keep_initializers_as_inputs": opset == 9}
+    result = export(save(module, tmp_path / "theirs.onnx", batch, **options))
+    assert result.path.name == "theirs-network.onnx"
+    assert_matches_hooks(result.path, module.body)
+
+
+def test_operators_newer_than_the_opset_are_spelled_out(tmp_path):
+    module = small_net()
+    module[2] = nn.GELU()
+    assert_matches_hooks(export(save(module, tmp_path / "t.onnx", opset_version=20)).path, module)
+
+
+def test_folded_batch_norm_and_external_data(tmp_path, command):
+    module = small_net()
+    path = save(module, tmp_path / "theirs.onnx", dynamo=True, external_data=True, verbose=False)
+    assert "no batch norm" in command("export", path, "-o", tmp_path / "n.onnx")[1]
+    assert_matches_hooks(tmp_path / "n.onnx", module, skip=("bn_mean", "bn_std"))
+    (tmp_path / "theirs.onnx.data").unlink()
+    with pytest.raises(InputError, match=r"theirs\.onnx\.data, which is missing"):
+        export(path)
+
+
+def test_a_convolution_head_gives_a_pooled_latent(tmp_path):
+    body = small_net()
+    head = nn.Conv2d(10, 5, 1)
+    head.weight.data, head.bias.data = body[-1].weight.data[..., None, None], body[-1].bias.data
+    for layers in ([*body[:7], head], [*body[:6], head, body[6]]):
+        result = export(save(nn.Sequential(*layers), tmp_path / "theirs.onnx"))
+        assert result.info.head
+        assert_matches_hooks(result.path, body)
+
+
+def test_keras_style_graph(tmp_path):
+    random = np.random.default_rng(0)
+    weight, bias = (random.normal(0, 0.1, s).astype(np.float32) for s in ((768, 4), 4))
+    graph = helper.make_graph(
+        [
+            helper.make_node("Reshape", ["x", "shape"], ["flat"]),
+            helper.make_node("MatMul", ["flat", "weight"], ["product"]),
+            helper.make_node("Add", ["bias", "product"], ["logits"]),
+            helper.make_node("Softmax", ["logits"], ["y"]),
+        ],
+        "keras",
+        [helper.make_tensor_value_info("x", 1, ["n", 16, 16, 3])],
+        [helper.make_tensor_value_info("y", 1, ["n", 4])],
+        list(
+            map(
+                numpy_helper.from_array,
+                (weight, bias, np.array([-1, 768])),
+                ("weight", "bias", "shape"),
+            )
+        ),
+    )
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), tmp_path / "k.onnx"
+    )
+    images = blotches(3, 0)
+    logits = Network(export(tmp_path / "k.onnx").path).features(images).logits
+    np.testing.assert_allclose(logits, images.reshape(3, -1) / 255 @ weight + bias, atol=1e-4)
+    assert not np.allclose(logits, softmax(logits, axis=1))
+
+
+def test_an_exported_network_is_not_exported_again(calibrated, tmp_path):
+    with pytest.raises(InputError, match="already exported"):
+        export(calibrated, tmp_path / "again.onnx")

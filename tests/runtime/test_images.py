@@ -1,0 +1,108 @@
+"""Every kind of image file gives the picture that a viewer shows."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torchvision import transforms
+
+from runtime import InputError
+from runtime.preprocessing import INTERPOLATIONS, ImageRecipe, parse_size
+from tests.pictures import blotches
+
+PIXELS = blotches(1, 0, 24)[0][:, :20]
+GREY = np.repeat(PIXELS[..., :1], 3, axis=2)
+prepare = ImageRecipe(24, 20).prepare
+
+
+def encoded(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF", "WEBP", "JPEG"])
+def test_formats(kind):
+    content = encoded(Image.fromarray(PIXELS), kind, lossless=True, quality=100, subsampling=0)
+    np.testing.assert_allclose(prepare(content), PIXELS.astype(int), atol=4 * (kind == "JPEG"))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
+def test_exif_rotation(kind, orientation, turns):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encoded(Image.fromarray(np.rot90(PIXELS, turns)), kind, exif=exif, lossless=True)
+    np.testing.assert_array_equal(prepare(content), PIXELS)
+
+
+def test_grey_palette_cmyk_and_sixteen_bits():
+    grey, palette = Image.fromarray(GREY[..., 0]), Image.fromarray(PIXELS).quantize()
+    deep = Image.fromarray(GREY[..., 0].astype(np.uint16) * 257)
+    for content, expected in (
+        (encoded(grey, "PNG"), GREY),
+        (encoded(deep, "PNG"), GREY),
+        (encoded(deep, "TIFF"), GREY),
+        (encoded(palette, "PNG"), np.reshape(palette.getpalette(), (-1, 3))[np.asarray(palette)]),
+        (encoded(Image.fromarray(PIXELS).convert("CMYK"), "TIFF"), PIXELS),
+    ):
+        np.testing.assert_array_equal(prepare(content), expected)
+
+
+def test_transparency_shows_white():
+    alpha = np.where(np.arange(20) < 10, 255, 0)[:, None] * np.ones((24, 1, 1))
+    content = encoded(Image.fromarray(np.dstack([PIXELS, alpha]).astype(np.uint8)), "PNG")
+    np.testing.assert_array_equal(prepare(content), np.where(alpha, PIXELS, 255))
+
+
+@given(st.integers(5, 120), st.integers(5, 120), st.sampled_from(["bilinear", "bicubic"]))
+def test_crop_matches_torchvision(height, width, method):
+    image = Image.fromarray(blotches(1, 0, 120)[0][:height, :width])
+    expected = transforms.CenterCrop(28)(transforms.Resize(32, INTERPOLATIONS[method])(image))
+    got = ImageRecipe(28, 28, crop_fraction=0.875, interpolation=method).prepare(image)
+    strip = max(height, width) > 12 * min(height, width)
+    expected = image if (height, width) == (28, 28) else expected
+    np.testing.assert_allclose(got, np.asarray(expected, int), atol=2 * strip)
+
+
+def test_stretch_and_letterbox():
+    wide = Image.fromarray(np.full((10, 40, 3), 200, np.uint8))
+    assert (ImageRecipe(8, 8, resize="stretch").prepare(wide) == 200).all()
+    boxed = ImageRecipe(8, 8, resize="letterbox").prepare(wide)
+    assert boxed[:, 0, 0].tolist() == [0, 0, 0, 200, 200, 0, 0, 0]
+
+
+def test_a_long_strip_is_cropped_without_scaling_all_of_it():
+    strip = np.full((1, 2_000_000, 3), 9, np.uint8)
+    assert (ImageRecipe(224, 224).prepare(strip) == 9).all()
+
+
+@pytest.mark.parametrize(
+    "array", [PIXELS / 255, PIXELS.transpose(2, 0, 1), np.dstack([PIXELS, PIXELS]), PIXELS[:0]]
+)
+def test_wrong_arrays_are_refused_with_both_shapes(array):
+    with pytest.raises(InputError) as refusal:
+        prepare(array)
+    for part in ("uint8", "(height, width, 3)", str(array.dtype), str(array.shape)):
+        assert part in str(refusal.value)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("side", [12_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    content = bytearray(encoded(Image.fromarray(PIXELS), "PNG"))
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    with pytest.raises(InputError, match="more than 128 million pixels"):
+        prepare(content)
+
+
+def test_sizes():
+    assert (parse_size("224"), parse_size("640X480")) == ((224, 224), (640, 480))
+    with pytest.raises(InputError, match="WIDTHxHEIGHT"):
+        parse_size("640,480")
