@@ -49,4 +49,4 @@ def synthetic_images(count: int, shape: tuple[int, ...]) -> Array:
     """Blocks of random colour. A network's time does not depend on what it is shown."""
     coarse = np.random.default_rng(0).integers(0, 256, (count, 8, 8, shape[2]), np.uint8)
     rows, columns = (np.arange(side) * 8 // side for side in shape[:2])
-    return coarse[:, rows][:, :, columns]
+    return np.ascontiguousarray(coarse[:, rows][:, :, columns])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from scipy.stats import entropy
 
 from export.options import CIFAR, IMAGENET, UNIT
 from export.passes.image_input import scale_and_shift
@@ -78,18 +79,18 @@ def _better_conventions(sample: _Sample) -> list[Convention]:
     wrong = known & (sample.features.logits.argmax(axis=1) != sample.labels)
     if misfit(sample.features) < _GOOD_FIT if tapped else wrong.sum() <= 0.15 * known.sum():
         return []
-    ranked = []
+    by_fit, by_accuracy = [], []
     for convention in _CONVENTIONS:
         if sample.inputs[0].shape[2] == 1:
             convention = (float(np.mean(convention[0])),), (float(np.mean(convention[1])),)
         trial = _run(_renormalised(sample.network, convention), sample.inputs)
         gain = sample.accuracy_gain(trial)
-        if tapped and gain > -2 and misfit(trial) < min(_GOOD_FIT, misfit(sample.features) / 2):
-            ranked.append((misfit(trial), convention))
+        if tapped and gain > -2 and misfit(trial) < misfit(sample.features) / 2:
+            by_fit.append((misfit(trial), convention))
         elif gain > 3:
-            ranked.append((1 + 1 / gain, convention))
-    fitting = [convention for rank, convention in sorted(ranked) if rank < 1]
-    return fitting or [convention for _, convention in sorted(ranked)[:1]]
+            by_accuracy.append((-gain, convention))
+    close = [entry for entry in sorted(by_fit) if entry[0] < 1.7 * min(by_fit)[0]]
+    return [convention for _, convention in close or sorted(by_accuracy)[:1]]
 
 
 def _prefers_swapped_channels(sample: _Sample) -> bool:
@@ -99,9 +100,10 @@ def _prefers_swapped_channels(sample: _Sample) -> bool:
     ours, theirs = sample.features.logits, swapped.logits
     rise = theirs.max(axis=1) - ours.max(axis=1)
     clear = rise.mean() > max(4 * rise.std() / np.sqrt(len(rise)), 0.2 * ours.max(axis=1).std())
-    # Where colour is the class, swapping channels makes a model sure of the wrong answer.
-    same_answers = np.mean(ours.argmax(axis=1) == theirs.argmax(axis=1)) > 0.7
-    return gain > 3 or bool(clear and same_answers and gain >= 0)
+    # Where colour is the class, swapping channels can make a model sure of one wrong answer.
+    before, after = (entropy(np.bincount(logits.argmax(axis=1))) for logits in (ours, theirs))
+    agreed = np.mean(ours.argmax(axis=1) == theirs.argmax(axis=1))
+    return gain > 3 or bool(clear and gain >= 0 and (agreed > 0.7 or after > before))
 
 
 def _renormalised(network: Network, convention: Convention) -> Network:

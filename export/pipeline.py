@@ -14,6 +14,7 @@ from export.graph import claim_name, serialise, sizes
 from export.input_spec import InputSpec, settle_input
 from export.options import Options
 from export.passes.batch_norm import Layer, choose, find_layers, fold_batch_norm
+from export.passes.enlarge_gates import enlarge_gates
 from export.passes.finish import finish
 from export.passes.free_batch import free_batch
 from export.passes.head import HEAD, expose_latent
@@ -145,5 +146,6 @@ def _apply_passes(
     fold_batch_norm(model, tapped=layers)
     if options.target == "x86" and options.precision == "fp32":
         pad_channels(model)
+        enlarge_gates(model)
     add_taps(model, layers, few_kernels=options.target == "cuda")
     return linear

@@ -191,7 +191,11 @@ class Detector:
 
     def _verdicts(self, judged: dict[str, Array]) -> Verdicts:
         label, p_value = judged["label"], judged["p_value"]
-        why = {name: judged["member_p_values"][:, i] for i, name in enumerate(self._members)}
+        why = (
+            dict(zip(self._members, judged["member_p_values"].T, strict=True))
+            if self._members
+            else {}
+        )
         is_ood = p_value <= self._rate
         names = self._classes.take(label)
         return Verdicts(label, names, judged["confidence"], judged["score"], p_value, is_ood, why)

@@ -66,7 +66,14 @@ def check_pixels(array: Array, channels: int) -> Array:
     return shaped
 
 
-def to_picture(pixels: Array) -> Image.Image:
+def swap_channels(pixels: Array) -> Array:
+    # A reversed view would be copied byte by byte later, at several times the cost.
+    return np.stack([pixels[..., c] for c in reversed(range(pixels.shape[2]))], axis=2)
+
+
+def to_picture(pixels: Array, bgr: bool = False) -> Image.Image:
+    if bgr and pixels.shape[2] == 3:
+        return Image.frombytes("RGB", pixels.shape[1::-1], pixels.tobytes(), "raw", "BGR")
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 

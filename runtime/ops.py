@@ -15,11 +15,11 @@ Tensor = Any
 
 
 class Ops(Protocol):
-    def exp(self, x: Tensor) -> Tensor: ...
-    def log(self, x: Tensor) -> Tensor: ...
-    def sqrt(self, x: Tensor) -> Tensor: ...
-    def abs(self, x: Tensor) -> Tensor: ...
-    def floor(self, x: Tensor) -> Tensor: ...
+    def exp(self, x: Tensor, /) -> Tensor: ...
+    def log(self, x: Tensor, /) -> Tensor: ...
+    def sqrt(self, x: Tensor, /) -> Tensor: ...
+    def abs(self, x: Tensor, /) -> Tensor: ...
+    def floor(self, x: Tensor, /) -> Tensor: ...
     def clip(self, x: Tensor, low: float, high: float) -> Tensor: ...
     def sum(self, x: Tensor) -> Tensor: ...
     def max(self, x: Tensor) -> Tensor: ...
@@ -45,20 +45,8 @@ class Ops(Protocol):
 
 
 class NumpyOps:
-    def exp(self, x: Tensor) -> Tensor:
-        return np.exp(x)
-
-    def log(self, x: Tensor) -> Tensor:
-        return np.log(x)
-
-    def sqrt(self, x: Tensor) -> Tensor:
-        return np.sqrt(x)
-
-    def abs(self, x: Tensor) -> Tensor:
-        return np.abs(x)
-
-    def floor(self, x: Tensor) -> Tensor:
-        return np.floor(x)
+    # One image's scoring is some sixty small operations, so each Python call in between shows.
+    exp, log, sqrt, abs, floor = np.exp, np.log, np.sqrt, np.abs, np.floor
 
     def clip(self, x: Tensor, low: float, high: float) -> Tensor:
         return np.minimum(np.maximum(x, low), high)
@@ -97,8 +85,9 @@ class NumpyOps:
 NUMPY: Ops = NumpyOps()
 
 
-def log_sum_exp(xp: Ops, x: Tensor) -> Tensor:
-    top = xp.max(x)
+def log_sum_exp(xp: Ops, x: Tensor, top: Tensor | None = None) -> Tensor:
+    """`top` is the maximum of x, where the caller has it."""
+    top = xp.max(x) if top is None else top
     return top + xp.log(xp.sum(xp.exp(x - xp.column(top))))
 
 

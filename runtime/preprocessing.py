@@ -7,7 +7,7 @@ from PIL import Image
 
 from runtime.arrays import Array
 from runtime.errors import InputError
-from runtime.images import check_pixels, open_picture, to_picture, to_pixels
+from runtime.images import check_pixels, open_picture, swap_channels, to_picture, to_pixels
 
 RESIZES = ("crop", "stretch", "letterbox")
 INTERPOLATIONS = {
@@ -82,9 +82,9 @@ class ImageRecipe:
         if not isinstance(source, np.ndarray):
             return self._fit(open_picture(source))
         pixels = check_pixels(source, self.channels)
-        if bgr:
-            pixels = pixels[..., ::-1]
-        return pixels if pixels.shape == self.shape else self._fit(to_picture(pixels))
+        if pixels.shape == self.shape:
+            return swap_channels(pixels) if bgr else pixels
+        return self._fit(to_picture(pixels, bgr))
 
     def _fit(self, picture: Image.Image) -> Array:
         if self.channels == 1:
@@ -145,7 +145,7 @@ class FrameRecipe:
             )
         if pixels.shape != self.shape:
             return ImageRecipe(self.height, self.width, self.channels).prepare(pixels, bgr)
-        return pixels if bgr == self.bgr else pixels[..., ::-1]
+        return pixels if bgr == self.bgr else swap_channels(pixels)
 
 
 Recipe = ImageRecipe | VectorRecipe

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from export.graph import IR_VERSION, OPSET, prune
+from export.passes.enlarge_gates import SCOPE as GATES
 from runtime.errors import InputError
 
 
@@ -28,7 +29,8 @@ def finish(model: ir.Model, metadata: dict[str, str]) -> None:
         value.doc_string = None
         if value.const_value is not None:
             value.const_value = ir.tensor(value.const_value.numpy(), name=value.name)
-        if value.producer() is not None and not value.is_graph_output():
+        declared = value.is_graph_output() or (value.name or "").startswith(f"{GATES}/")
+        if value.producer() is not None and not declared:
             value.shape = value.type = None
     graph.name, model.doc_string = "oodgate", None
     model.producer_name, model.producer_version, model.ir_version = "oodgate", None, IR_VERSION

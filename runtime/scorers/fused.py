@@ -55,9 +55,10 @@ class Members:
         square = squared_length(xp, white)
         tapped = any(d.on_statistics is not None for d in self.discriminants)
         statistics = log_statistics(xp, x) if tapped else None
+        top = xp.max(x.logits)
         scores = [
-            -log_sum_exp(xp, x.logits),
-            -xp.max(x.logits) / length,
+            -log_sum_exp(xp, x.logits, top),
+            -top / length,
             -xp.max(white @ self.directions) / xp.sqrt(square + 1e-30),
             0.5 * square + self.posterior.mean_log(xp, x.logits),
             *(discriminant(xp, statistics, unit) for discriminant in self.discriminants),

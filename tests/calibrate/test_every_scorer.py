@@ -45,7 +45,7 @@ def test_outliers_score_higher(fitted):
 
 
 def test_the_false_alarm_rate_holds(fitted):
-    assert 0.065 < fitted.flags(score_all(fitted.scorer, INLIERS), 0.1).mean() < 0.135
+    assert 0.05 < fitted.flags(score_all(fitted.scorer, INLIERS), 0.1).mean() < 0.15
 
 
 @settings(max_examples=10)

@@ -5,10 +5,10 @@ import re
 
 import pytest
 from PIL import Image
+from scipy.stats import binomtest
 
 from runtime import Detector
 from runtime.threshold import wilson_interval
-from scipy.stats import binomtest
 from tests.pictures import noise, save_folder, stripes
 
 

@@ -1,0 +1,118 @@
+"""The benchmarks measure the right things. How fast anything is, is their business."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from benchmarks.metrics import measure
+from benchmarks.multi_pass import (
+    ODIN_EPSILONS,
+    MultiLayerMahalanobis,
+    in_batches,
+    odin,
+    search_odin,
+)
+from benchmarks.train import as_floats
+from export.options import CIFAR
+from tests.pictures import blotches, noise, stripes
+
+
+@pytest.fixture(scope="module")
+def study(module, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    torch.save(module.state_dict(), folder / "net.pt")
+    images, labels = stripes(400, 1)
+    np.savez(folder / "in.npz", images=images, labels=labels)
+    np.savez(folder / "plain.npz", images=blotches(100, 2))
+    np.savez(folder / "static.npz", images=noise(100))
+    data = ["--inliers", folder / "in.npz", "--ood", folder / "plain.npz", folder / "static.npz"]
+    return [folder / "net.pt", "--size", 16, *data, "--calibration-size", 100, "--draws", 2]
+
+
+@pytest.fixture
+def tables(command, tmp_path):
+    def run(*arguments):
+        status, _, error = command("benchmarks", *arguments, "--json", tmp_path / "out.json")
+        assert status == 0, error
+        return list(json.loads((tmp_path / "out.json").read_text()).values())
+
+    return run
+
+
+def test_metrics_take_inliers_as_the_positive_class():
+    metrics = measure(np.arange(100), np.array([50.5, 93.5, 94.5, 200]))
+    assert (metrics["FPR95"], metrics["FPR99"]) == (50, 75)
+    assert metrics["AUROC"] == pytest.approx((51 + 94 + 95 + 100) / 4)
+    assert metrics["AUPR-in"] > 95 > metrics["AUPR-out"]
+
+
+def test_accuracy(study, tables, tmp_path):
+    means = tables("accuracy", *study, "--plot", tmp_path / "sizes.png")[0]
+    assert sum(name.startswith("pytorch-ood") for name in means) == 13
+    for ours, theirs in (("energy", "energy"), ("msp", "MSP")):
+        assert means[ours] == pytest.approx(means[f"pytorch-ood {theirs}"], abs=0.1)
+    assert means["fused"]["AUROC"] > 95
+    assert Image.open(tmp_path / "sizes.png").width > 500
+
+
+def test_ablations(study, tables):
+    cdr = tables("cdr-paper", *study)[0]
+    assert cdr["KDE"] != cdr["KDE, no temperatures"] and cdr["KDE"]["static"] > 90
+    assert (
+        tables("bn-paper", *study, "--crops", "static", "--multi-pass-images", 0)[0]["bn-logistic"][
+            "static"
+        ]
+        == 100
+    )
+    assert list(tables("layers", *study, "--counts", 3)[0]) == [
+        "all 9",
+        "3 evenly spread",
+        "3 deepest",
+        "none",
+    ]
+    rates = tables("false-alarms", *study, "--splits", 3, "--scenes", 50)[0]
+    assert len(rates) == 2 and all(1 < row["mean"] < 12 for row in rates.values())
+
+
+def test_multi_pass_baselines(module):
+    images, labels = stripes(200, 1)
+    normal, odd = (
+        as_floats(torch.from_numpy(x), CIFAR.mean, CIFAR.std) for x in (images, blotches(50, 2))
+    )
+    found = search_odin(module, CIFAR.std, normal[:50], odd)
+    assert found["eps"] in ODIN_EPSILONS
+    tuned, plain = (odin(module, CIFAR.std, **s) for s in (found, {"eps": 0, "temperature": 1}))
+    missed = [
+        measure(in_batches(f, normal[:50]), in_batches(f, odd))["FPR95"] for f in (tuned, plain)
+    ]
+    assert missed[0] <= missed[1]
+    lee = MultiLayerMahalanobis(module, CIFAR.std, normal[50:], labels[50:])
+    inliers, outliers = in_batches(lee, normal[:50]), in_batches(lee, odd)
+    assert inliers.shape == (50, 3) and measure(inliers.sum(1), outliers.sum(1))["AUROC"] > 90
+
+
+def test_latency_lists_every_side(study, tables, tmp_path):
+    rows = tables(
+        "latency", *study[:3], "--bn-layers", 3, "--seconds", 0, "--plot", tmp_path / "t.png"
+    )[0]
+    assert list(rows) == [
+        *("bare classifier", "Detector", "Detector, standalone", "Detector, 3 layers"),
+        *("Detector, 3 layers, standalone", "pytorch-ood energy", "pytorch-ood ODIN"),
+        "multi-layer Mahalanobis",
+    ]
+    assert Path(tmp_path / "t.png").exists()
+
+
+def test_the_demo_accepts_known_digits_and_flags_the_rest(tables, tmp_path):
+    flagged = {
+        name: row["flagged, %"] for name, row in tables("demo", "-o", tmp_path / "demo")[0].items()
+    }
+    assert (
+        flagged["known digits"] < 12
+        and flagged["unseen digits"] > 70
+        and flagged["photo patches"] > 98
+    )

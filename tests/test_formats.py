@@ -1,0 +1,54 @@
+"""Files of released format versions keep their verdicts, in this and in the oldest runtime.
+
+The files in fixtures/ stand for those that users have stored. Never write them again.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from calibrate import calibrate
+from calibrate.methods import METHODS
+from tests.pictures import stripes
+from tests.tools import ROOT, need
+
+V1 = ROOT / "tests/fixtures/v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+
+
+@pytest.fixture(params=["this", "oldest"])
+def python(request):
+    if request.param == "this":
+        return sys.executable
+    return need(os.environ.get("OODGATE_EDGE_PYTHON"), "Python 3.10 with onnxruntime 1.17")
+
+
+def verdicts(python, *arguments):
+    command = [python, "-m", "runtime", *arguments, "--format", "jsonl"]
+    return list(map(json.loads, subprocess.check_output(command, cwd=V1).splitlines()))
+
+
+def assert_same(got, expected):
+    for field, tolerance in {"label": 0, "is_ood": 0, "score": 2e-3, "p_value": 0.02}.items():
+        wanted = pytest.approx([float(row[field]) for row in expected], rel=1e-4, abs=tolerance)
+        assert [float(row[field]) for row in got] == wanted
+
+
+@pytest.mark.parametrize("scorer", METHODS)
+def test_version_1_calibrations(python, scorer):
+    got = verdicts(python, "net.onnx", "images.npz", "--calibration", f"{scorer}.ood.npz")
+    assert_same(got, EXPECTED[scorer])
+
+
+def test_version_1_standalone(python):
+    assert_same(verdicts(python, "fused.ood.onnx", "images.npz"), EXPECTED["fused"])
+
+
+@pytest.mark.parametrize("scorer", METHODS)
+def test_new_standalone_files_run_in_the_oldest_runtime(network, scorer):
+    oldest = need(os.environ.get("OODGATE_EDGE_PYTHON"), "Python 3.10 with onnxruntime 1.17")
+    path = calibrate(network, stripes(100, 1), scorer=scorer).standalone
+    assert_same(verdicts(oldest, path, "images.npz"), verdicts(sys.executable, path, "images.npz"))
