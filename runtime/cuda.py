@@ -49,7 +49,9 @@ class ReplayRunner:
             capture.staging[:rows] = batch
             batch = capture.staging
         capture.input.update_inplace(np.ascontiguousarray(batch))
+        capture.binding.synchronize_inputs()
         self._session.run_with_iobinding(capture.binding, capture.options)
+        capture.binding.synchronize_outputs()
         return [output.numpy()[:rows].copy() for output in capture.outputs]
 
     def _bind(self, staging: Array) -> _Capture:
