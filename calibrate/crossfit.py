@@ -13,6 +13,7 @@ from calibrate.methods.fused import fuse
 from calibrate.training import EXTRAS, Training
 from runtime.arrays import Array
 from runtime.ops import NUMPY
+from runtime.scenes import balanced_rows
 from runtime.scorers import Scorer, score_all
 from runtime.scorers.fused import Members
 from runtime.threshold import Threshold
@@ -39,30 +40,33 @@ def assign_folds(labels: Array, scenes: Array) -> Array:
 
 def cross_fit(training: Training, names: Iterable[str]) -> dict[str, Fitted]:
     """The named scorers share the folds, and each fold's whitening."""
-    fits = {name: METHODS[name].tune(training) for name in names}
+    balanced = balanced_rows(training.scenes)
+    rows = np.unique(balanced)
+    whole = training if len(rows) == len(training) else training.subset(rows)
+    fits = {name: METHODS[name].tune(whole) for name in names}
     folds = assign_folds(training.labels, training.scenes)
     sets = {"images": (training.features, folds)}
     sets |= {
         key: (getattr(training, key).features, folds[getattr(training, key).source])
         for key in EXTRAS
     }
-    scorers = {name: fit(training) for name, fit in fits.items()}
+    scorers = {name: fit(whole) for name, fit in fits.items()}
     scores = {}
     for name, scorer in scorers.items():
         shape = score_all(scorer, training.features[:1]).shape[1:]
         scores[name] = {key: np.empty((len(f), *shape), np.float32) for key, (f, _) in sets.items()}
     for fold in np.unique(folds):
-        rest = training.subset(np.flatnonzero(folds != fold))
+        rest = training.subset(rows[folds[rows] != fold])
         for name, fit in fits.items():
             scorer = fit(rest)
             for key, (features, owners) in sets.items():
                 scores[name][key][owners == fold] = score_all(scorer, features[owners == fold])
     scenes = len(np.unique(training.scenes))
-    return {name: _finish(scorers[name], scores[name], scenes) for name in fits}
+    return {name: _finish(scorers[name], scores[name], balanced, scenes) for name in fits}
 
 
-def _finish(scorer: Scorer, held_out: dict[str, Array], scenes: int) -> Fitted:
+def _finish(scorer: Scorer, held_out: dict[str, Array], balanced: Array, scenes: int) -> Fitted:
     if isinstance(scorer, Members):
-        scorer = fused = fuse(scorer, held_out)
+        scorer = fused = fuse(scorer, held_out | {"images": held_out["images"][balanced]})
         held_out = {key: fused.combine(NUMPY, scores) for key, scores in held_out.items()}
-    return Fitted(scorer, Threshold(np.sort(held_out["images"]), scenes), held_out)
+    return Fitted(scorer, Threshold(np.sort(held_out["images"][balanced]), scenes), held_out)

@@ -13,7 +13,7 @@ from calibrate.normalisation import check_normalisation
 from calibrate.options import Options
 from calibrate.training import Extras, Training
 from runtime.arrays import join
-from runtime.data import Data, Dataset, open_data
+from runtime.data import Data, Dataset, is_labelled_batch, open_data
 from runtime.errors import InputError
 from runtime.labels import match_labels
 from runtime.network import Network
@@ -34,7 +34,9 @@ class Gathered:
 
 
 def outlier_sets(options: Options) -> list[Data]:
-    single = isinstance(options.ood, str | os.PathLike | np.ndarray)
+    single = isinstance(options.ood, str | os.PathLike | np.ndarray) or is_labelled_batch(
+        options.ood
+    )
     return [options.ood] if single else list(options.ood)
 
 
@@ -50,7 +52,9 @@ def gather(network: Network, data: Data, options: Options) -> Gathered:
     if not options.keep_normalisation:
         rows = np.array(list(images.kept))
         inputs = list(images.kept.values())
-        check_normalisation(network, inputs, images.features[rows], labelling.labels[rows])
+        check_normalisation(
+            network, inputs, images.features[rows], [images.labels[r] for r in rows]
+        )
     training = images.training(labelling.labels, options.independent)
     check_enough(dataset.name, len(training), len(np.unique(training.scenes)), rate)
     if options.flag_camera_changes:

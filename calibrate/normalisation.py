@@ -14,6 +14,7 @@ from export.options import CIFAR, IMAGENET, UNIT
 from export.passes.image_input import scale_and_shift
 from runtime.arrays import Array, Features, join
 from runtime.errors import InputError
+from runtime.labels import match_labels
 from runtime.network import Network
 from runtime.parallel import chunked, cores, ordered_map
 
@@ -37,16 +38,22 @@ class _Sample:
     network: Network
     inputs: list[Array]
     features: Features[Array]
-    labels: Array  # negative where unknown
+    labels: list[str | int | None]
+
+    def correct(self, features: Features[Array]) -> Array:
+        # Matched anew for each trial: under a wrong convention, right labels match nothing.
+        predicted = features.logits.argmax(axis=1)
+        matched = match_labels(self.labels, predicted, self.network.info.classes)
+        return np.asarray(predicted == matched.labels)
 
     def accuracy_gain(self, other: Features[Array]) -> float:
         """McNemar's z for `other` against the network as it was exported."""
-        ours, theirs = (f.logits.argmax(axis=1) == self.labels for f in (self.features, other))
+        ours, theirs = self.correct(self.features), self.correct(other)
         return float((theirs.sum() - ours.sum()) / np.sqrt(max(1, np.sum(ours != theirs))))
 
 
 def check_normalisation(
-    network: Network, inputs: list[Array], features: Features[Array], labels: Array
+    network: Network, inputs: list[Array], features: Features[Array], labels: list[str | int | None]
 ) -> None:
     """`features` and `labels` belong to `inputs`, a sample of the calibration images."""
     if not network.info.normalisation:
@@ -75,9 +82,10 @@ def misfit(features: Features[Array]) -> float:
 
 
 def _better_conventions(sample: _Sample) -> list[Convention]:
-    tapped, known = sample.features.bn_std.size > 0, sample.labels >= 0
-    wrong = known & (sample.features.logits.argmax(axis=1) != sample.labels)
-    if misfit(sample.features) < _GOOD_FIT if tapped else wrong.sum() <= 0.15 * known.sum():
+    tapped = sample.features.bn_std.size > 0
+    known = sum(label is not None for label in sample.labels)
+    accurate = sample.correct(sample.features).sum() >= 0.85 * known
+    if misfit(sample.features) < _GOOD_FIT if tapped else accurate:
         return []
     by_fit, by_accuracy = [], []
     for convention in _CONVENTIONS:

@@ -1,6 +1,7 @@
 """Fit a scorer and its threshold, and write the calibration, the standalone file and the report."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from runtime.network import Network
 from runtime.ops import NUMPY
 from runtime.scenes import group_scenes
 from runtime.scorers import score_all
-from runtime.threshold import inputs_needed
+from runtime.threshold import check_enough, inputs_needed
 
 
 def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
@@ -74,6 +75,10 @@ def check_false_alarms(network: StrPath, data: Data, **options: Any) -> tuple[Ra
     settings = Options(**options)
     opened = _open(network, settings)
     calibration = load_calibration(companion(opened.path, "npz"), fitted_on=opened)
+    if "false_alarm_rate" in options:
+        count, rate = calibration.threshold.scenes, settings.false_alarm_rate
+        check_enough("The calibration", count, count, rate)
+        calibration = replace(calibration, false_alarm_rate=rate)
     skipped: list[str] = []
     return _check(opened, calibration, open_data(data), settings, skipped), skipped
 
@@ -136,7 +141,9 @@ def _findings(
         images=len(training),
         scenes=chosen.threshold.scenes,
         accuracy=fit[0] if fit else None,
-        expected_false_alarms=expected_rate(rate, len(training), chosen.threshold.scenes),
+        expected_false_alarms=expected_rate(
+            rate, len(chosen.threshold.scores), chosen.threshold.scenes
+        ),
         checked_false_alarms=checked,
         detected=detected if len(training.outliers) else {},
         corruptions={kind: r for kind, r in corruptions.items() if kind not in changes},

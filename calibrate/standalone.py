@@ -46,8 +46,11 @@ def check_frames(recipe: Recipe, frame_size: tuple[int, int] | None, frame_bgr: 
     if (frame_size or frame_bgr) and not isinstance(recipe, ImageRecipe):
         raise InputError("This network takes no images, so it has no frame size or channel order.")
     if frame_size and isinstance(recipe, ImageRecipe):
-        if min(frame_size) < 1 or frame_size[0] * frame_size[1] > MAX_PIXELS:
-            raise InputError(f"A frame must have 1 to {MAX_PIXELS // 10**6} million pixels.")
+        if np.shape(frame_size) != (2,) or min(frame_size) < 1 or np.prod(frame_size) > MAX_PIXELS:
+            raise InputError(
+                "The frame size must be (width, height), with at most "
+                f"{MAX_PIXELS // 10**6} million pixels, not {frame_size}."
+            )
         scaled = recipe.place(*frame_size)
         if scaled.width * scaled.height > MAX_PIXELS:
             raise InputError(f"Frames of {frame_size} are too elongated to crop. Use --resize.")

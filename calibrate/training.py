@@ -7,6 +7,7 @@ import numpy as np
 
 from calibrate.covariance import ClassGaussians, fit_gaussians
 from runtime.arrays import Array, Features
+from runtime.scenes import balanced_rows
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class Training:
 
     def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> "Training":
         """Each scene of outliers is tied to an arbitrary image, which spreads them over folds."""
-        anchors = np.random.default_rng(0).permutation(len(self))
-        return replace(self, outliers=Extras(features, anchors[scenes % len(self)], kind))
+        anchors = np.random.default_rng(0).permutation(np.unique(balanced_rows(self.scenes)))
+        return replace(self, outliers=Extras(features, anchors[scenes % len(anchors)], kind))
 
     @cached_property
     def gaussians(self) -> ClassGaussians:

@@ -39,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="FILE", help="default: the model's name with .onnx")
     add("--arch", metavar="NAME", help="a torchvision or timm name, or module:callable")
     add("--weights", choices=("ema", "plain"), help="where both are saved (default: ema)")
+    add("--logits", type=int, metavar="N", help="which of several outputs to take, from 0")
     add("--trust", action="store_true", help="let the file run code while it loads")
     add("--classes", metavar="FILE", help="class names in output order: one a line, or .json")
     add = parser.add_argument_group("preprocessing, as in training").add_argument
@@ -78,7 +79,7 @@ def _print(result: "Exported", measured_on_data: bool) -> None:
         line("mean", " ".join(f"{value:g}" for value in info.mean))
         line("std", " ".join(f"{value:g}" for value in info.std))
     else:
-        line("input", f"float32 arrays of shape {recipe.shape}")
+        line("input", f"float32 arrays of shape {recipe.shape}  (for images, set --size)")
     layers = f"statistics of {len(info.bn_layers)} batch-norm layers"
     absent = "no batch norm to tap, so calibration will use the other scorers"
     line(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from runtime.data import Data
 from runtime.errors import InputError
 from runtime.files import StrPath
@@ -24,6 +26,7 @@ class Options:
     interpolation: "bilinear", "bicubic" or "nearest".
     classes: the class names in output order, or a file of them.
     weights: "ema" or "plain", where a checkpoint holds both.
+    logits: which of several outputs holds the class scores, counting from 0.
     trust: let the file run code while it loads.
     bn_layers: tap this many batch-norm layers instead of all.
     bn_deepest: tap the deepest layers instead of evenly spread ones.
@@ -42,6 +45,7 @@ class Options:
     interpolation: str | None = None
     classes: StrPath | Sequence[str] | None = None
     weights: str | None = None
+    logits: int | None = None
     trust: bool = False
     bn_layers: int | None = None
     bn_deepest: bool = False
@@ -50,6 +54,9 @@ class Options:
     target: str = "x86"
 
     def __post_init__(self) -> None:
+        for name in ("mean", "std"):
+            if getattr(self, name) is not None:  # one number, an array or a tensor will do too
+                object.__setattr__(self, name, np.ravel(np.asarray(getattr(self, name))).tolist())
         for name, allowed in {
             "precision": PRECISIONS,
             "target": TARGETS,

@@ -103,7 +103,7 @@ def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Expor
     outputs = source.run(spec.for_source(probes))
 
     simplify(model)
-    index, squash = keep_logits(model, [output.shape[1:] for output in outputs])
+    index, squash = keep_logits(model, [output.shape[1:] for output in outputs], options.logits)
     expected = {"logits": outputs[index].reshape(len(probes), -1)}
     count = expected["logits"].shape[1]
     classes = read_class_names(options.classes, max(count, 2))
@@ -130,6 +130,8 @@ def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Expor
     if options.precision != "fp32":
         content, change = reduce_precision(model, info, examples)
     notes = source.notes + [f"Took the final {squash} off, to get logits."] * bool(squash)
+    if len(outputs) > 1:
+        notes.append(f"Took output {index} as the logits; --logits takes another.")
     return content, Exported(path, info, latent_size, dict(spec.assumed), error, change, notes)
 
 

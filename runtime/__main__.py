@@ -73,7 +73,8 @@ def _reset(args: argparse.Namespace) -> int:
     inputs = [args.network, args.calibration or companion(args.network, "npz"), *args.data]
     check_writable(args.reset_threshold, inputs)
     detector = _open(args, threads=None)
-    detector.reset_threshold(args.data[0], args.independent)
+    for reason in detector.reset_threshold(args.data[0], args.independent):
+        print(f"skipped {reason}")
     detector.save(args.reset_threshold)
     print(f"Wrote {args.reset_threshold}. Use it with --calibration.")
     return 0

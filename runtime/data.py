@@ -6,16 +6,18 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from PIL import Image
 
+from runtime.arrays import Array
 from runtime.errors import InputError, refusing
 from runtime.files import StrPath, check_readable
 from runtime.images import MAX_PIXELS, SUFFIXES
 
 Data = StrPath | Iterable[Any]
+T = TypeVar("T")
 
 # Photos that Pillow cannot read are listed all the same, so that they are reported, not ignored.
 _LISTED = SUFFIXES | {".heic", ".heif", ".avif"}
@@ -51,7 +53,7 @@ def open_data(data: Data) -> Dataset:
         return Dataset(str(path), iter([Sample(str(path), path)]), 1)
     if isinstance(data, np.ndarray):
         return Dataset("the array", _unbatch([data]), len(data))
-    if _is_labelled_batch(data):
+    if is_labelled_batch(data):
         return Dataset("the array", _unbatch([data]), len(next(iter(data))))
     if not isinstance(data, Iterable):
         raise InputError(f"Expected a path, an array or batches, got {type(data).__name__}.")
@@ -138,7 +140,7 @@ def _labels(labels: Any, count: int, name: str) -> list[str | int]:
     return list((array.astype(int) if whole else array).ravel().tolist())
 
 
-def _is_labelled_batch(batch: Any) -> bool:
+def is_labelled_batch(batch: Any) -> bool:
     """Whether this is (inputs, labels), which a DataLoader gives as a list."""
     if not isinstance(batch, tuple | list) or len(batch) != 2:
         return False
@@ -146,22 +148,32 @@ def _is_labelled_batch(batch: Any) -> bool:
     if not (isinstance(inputs, tuple | list) or getattr(inputs, "ndim", 0) > 1):
         return False
     if isinstance(labels, tuple | list):
-        return all(np.isscalar(label) for label in labels)
+        return len(labels) == len(inputs) and all(np.isscalar(label) for label in labels)
     return getattr(labels, "ndim", 0) == 1 or tuple(getattr(labels, "shape", ()))[1:] == (1,)
+
+
+def is_one_input(array: Array) -> bool:
+    """Whether an array is one vector or one image, grey or not, rather than a batch."""
+    image = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3))
+    return array.ndim == 1 or (array.dtype == np.uint8 and image)
+
+
+def snapshot(source: T) -> T:
+    """A copy of an array, since a stream may fill the same buffer with its next frame."""
+    return cast(T, source.copy()) if isinstance(source, np.ndarray) else source
 
 
 def _unbatch(batches: Iterable[Any]) -> Iterator[Sample]:
     count = 0
     for batch in batches:
-        inputs, labels = batch if _is_labelled_batch(batch) else (batch, None)
+        inputs, labels = batch if is_labelled_batch(batch) else (batch, None)
         if isinstance(inputs, str | os.PathLike | bytes | Image.Image):
             inputs = [inputs]
         elif not isinstance(inputs, tuple | list):
             inputs = np.atleast_1d(np.asarray(inputs))
+            inputs = [inputs] if labels is None and is_one_input(inputs) else inputs
         given = _labels(labels, len(inputs), "A batch")
         for i, source in enumerate(inputs):
             name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"input {count}"
-            # Copied, because the caller may fill the same buffer with its next batch.
-            kept = source.copy() if isinstance(source, np.ndarray) else source
-            yield Sample(name, kept, given[i] if given else None)
+            yield Sample(name, snapshot(source), given[i] if given else None)
             count += 1

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from runtime.arrays import Array, join
+from runtime.arrays import Array
 from runtime.calibration import Calibration
 from runtime.calibration_file import dump_calibration, load_calibration
-from runtime.data import Data, Sample, open_data
+from runtime.data import Data, Sample, is_one_input, open_data, snapshot
 from runtime.errors import InputError
 from runtime.files import StrPath, check_writable, companion, write_files
 from runtime.images import Input
 from runtime.network import Network
 from runtime.ops import NUMPY
 from runtime.parallel import chunked, cores, ordered_map
-from runtime.scenes import group_scenes, layouts
+from runtime.reset import threshold_from
 from runtime.session import Providers
-from runtime.threshold import Threshold, check_enough, inputs_needed
+from runtime.threshold import inputs_needed
 from runtime.verdict import Verdict, Verdicts
 
 
@@ -96,8 +96,10 @@ class Detector:
         if isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise InputError("detect_batch takes a sequence of images. For one image, use detect.")
         network = self._network
-        if isinstance(images, np.ndarray) and images.shape[2:] == network.recipe.shape[2:] == (3,):
-            raise InputError(f"Expected a batch, got one image of {images.shape}. Use detect.")
+        if isinstance(images, np.ndarray) and len(images) and is_one_input(images):
+            raise InputError(f"Expected a batch, got one input of {images.shape}. Use detect.")
+        if not isinstance(images, np.ndarray | Sequence):
+            images = map(snapshot, images)
 
         def work(chunk: list[Input]) -> dict[str, Array]:
             return self._judge([network.recipe.prepare(image, self._bgr) for image in chunk])
@@ -123,29 +125,20 @@ class Detector:
         chunks = chunked(open_data(data).samples, self._network.chunk_size)
         return (row for rows in ordered_map(work, chunks, workers or self._workers) for row in rows)
 
-    def reset_threshold(self, good: Data, independent: bool = False) -> None:
+    def reset_threshold(self, good: Data, independent: bool = False) -> list[str]:
         """Set the threshold from in-distribution frames, such as a new site's. The scorer stays.
 
         good: a folder, an .npz, an array or an iterable of batches, none used in calibration.
         independent: count every frame as a scene of its own, however alike they look.
+
+        Returns the reason for each file that was skipped.
         """
-        calibration, network, dataset = self._own_calibration(), self._network, open_data(good)
-        bgr = self._bgr and not _is_file(good)
-        parts, cells = [], []
-        for chunk in chunked(dataset.samples, network.chunk_size):
-            inputs = [network.recipe.prepare(sample.source, bgr) for sample in chunk]
-            parts.append(network.features(inputs))
-            cells.append(layouts(inputs))
-        count = sum(map(len, parts))
-        check_enough(dataset.name, count, count, self._rate)
-        features = join(parts)
-        if not features.finite().all():
-            raise InputError(f"{dataset.name} holds inputs that give NaN or infinite activations.")
-        scenes = count if independent else int(group_scenes(features, np.vstack(cells)).max()) + 1
-        check_enough(dataset.name, count, scenes, self._rate)
-        scores = np.concatenate([calibration.scorer.score(NUMPY, part) for part in parts])
-        threshold = Threshold(np.sort(scores), scenes)
+        calibration, bgr = self._own_calibration(), self._bgr and not _is_file(good)
+        threshold, skipped = threshold_from(
+            open_data(good), self._network, calibration.scorer, self._rate, bgr, independent
+        )
         self._use(replace(calibration, threshold=threshold, false_alarm_rate=self._rate))
+        return skipped
 
     def save(self, path: StrPath) -> None:
         """Write the calibration, with the present threshold and false-alarm rate."""

@@ -91,11 +91,13 @@ def _as_viewed(image: Image.Image, name: str) -> Image.Image:
     if image.width * image.height == 0:
         raise InputError(f"{name} has no pixels.")
     image.load()
+    # Pillow also widens 16-bit PNG and PGM files to mode I.
+    wide = image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM"))
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode == "F" or image.mode.startswith("I"):
         values = np.asarray(image)
-        if image.mode == "F" or values.min() < 0 or values.max() > 65535:
+        if wide:
             raise InputError(
                 f"{name} has 32-bit pixels, whose range is unknown. Save it with 8 or 16 bits."
             )

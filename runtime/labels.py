@@ -36,6 +36,12 @@ def match_labels(
     def agreement(reading: Sequence[int]) -> float:
         return float(votes[np.arange(len(names)), reading].sum() / votes.sum())
 
+    def beats_chance(reading: Sequence[int]) -> bool:
+        """Cohen's kappa. Folders such as cam1 and cam2 agree with two classes half the time."""
+        shares = votes / votes.sum()
+        chance = float(shares.sum(axis=1) @ shares.sum(axis=0)[reading]) if len(names) > 1 else 0.25
+        return agreement(reading) - chance > (1 - chance) * max(0.3, 2.5 / np.sqrt(votes.sum()))
+
     readings: dict[str, list[int]] = {}
     for fold in (str, str.casefold):
         number = {fold(name): i for i, name in enumerate(classes)}
@@ -46,7 +52,8 @@ def match_labels(
     if len(names) == len(classes):
         readings["their order as text"] = list(range(len(names)))
     favourite = votes.argmax(axis=1).tolist()
-    best = max(readings, key=lambda how: agreement(readings[how]), default=None)
+    plausible = [how for how, reading in readings.items() if beats_chance(reading)]
+    best = max(plausible, key=lambda how: agreement(readings[how]), default=None)
     # The favourites are picked on these very images, so they win by chance in small folders.
     margin = 0.05 + len(names) / votes.sum() * (1 - agreement(favourite))
     examples = _examples(names, favourite, readings.get(best or ""), classes)
@@ -54,7 +61,11 @@ def match_labels(
     if best is not None and agreement(readings[best]) >= agreement(favourite) - margin:
         reading, first = readings[best], next(iter(readings))
         notes = [f"Labels match the network's outputs by {best}, not by {first}."] * (best != first)
-    elif len(set(favourite)) == len(names) > 1 and agreement(favourite) >= 0.6:
+    elif (
+        len(set(favourite)) == len(names) > 1
+        and agreement(favourite) >= 0.6
+        and beats_chance(favourite)
+    ):
         reading = favourite
         notes = [
             "The labels' names and order do not match the network's outputs, so each was matched "

@@ -47,12 +47,25 @@ def group_scenes(features: Features[Array], layout: Array) -> Array:
         distance, cosine = 1 - white[rows] @ white.T, latent[rows] @ latent.T
         wider = np.partition(distance, rank, axis=1)[:, rank, None]
         alike = layout[rows] @ layout.T
-        linked = distance < wider * np.where(alike > 0.7, np.float32(0.35), np.float32(0.1))
+        linked = distance < wider * np.where(alike > 0.7, np.float32(0.35), np.float32(0.03))
         linked |= (cosine > 0.85) & (alike > 0.9)
         for row in linked[linked.sum(axis=1) > 1]:
             if len(found := np.unique(scenes[row])) > 1:
                 scenes[np.isin(scenes, found)] = found[0]
     return np.unique(scenes, return_inverse=True)[1]
+
+
+def balanced_rows(scenes: Array) -> Array:
+    """Rows that give every scene the same weight, or an idle camera's would set the threshold."""
+    sizes = np.unique(scenes, return_counts=True)[1]
+    # A few small groups are look-alikes merged by accident. They are typical images, so thinning
+    # them would bias the rest towards unusual ones.
+    if len(scenes) < 1.05 * len(sizes) and sizes.max() <= 0.02 * len(scenes):
+        return np.arange(len(scenes))
+    each = int(np.median(sizes))
+    within = ((np.arange(each) + 0.5) * sizes[:, None] / each).astype(int)
+    starts = (np.cumsum(sizes) - sizes)[:, None]
+    return np.sort(np.argsort(scenes, kind="stable")[starts + within].ravel())
 
 
 def _principal(x: Array) -> tuple[Array, Array]:

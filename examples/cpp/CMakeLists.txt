@@ -9,4 +9,6 @@ find_path(ORT_HEADERS onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntim
 add_executable(detect detect.cpp)
 target_compile_features(detect PRIVATE cxx_std_17)
 target_include_directories(detect PRIVATE ${ORT_HEADERS})
+# Its libonnxruntime needs the newer libstdc++ that lies beside it.
+target_link_directories(detect PRIVATE $<TARGET_FILE_DIR:onnxruntime::onnxruntime>)
 target_link_libraries(detect PRIVATE onnxruntime::onnxruntime nlohmann_json::nlohmann_json)

@@ -39,8 +39,9 @@ def recognise(state: State, arch: str | None) -> Candidate:
 def _unprefixed(state: State) -> Iterator[State]:
     """The state dict, then each version of it with one more common prefix removed."""
     yield state
-    while len({key.partition(".")[0] for key in state}) == 1 and all("." in key for key in state):
-        state = {key.partition(".")[2]: tensor for key, tensor in state.items()}
+    # A wrapper's own loose buffers, such as class weights, go with its prefix.
+    while len({key.partition(".")[0] for key in state if "." in key}) == 1:
+        state = {key.partition(".")[2]: tensor for key, tensor in state.items() if "." in key}
         yield state
 
 

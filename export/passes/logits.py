@@ -15,7 +15,9 @@ RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 _SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
 
 
-def keep_logits(model: ir.Model, shapes: list[tuple[int, ...]]) -> tuple[int, str | None]:
+def keep_logits(
+    model: ir.Model, shapes: list[tuple[int, ...]], chosen: int | None
+) -> tuple[int, str | None]:
     """Keep one output. Returns its position, and the operator that was taken off its end.
 
     `shapes` are the outputs' shapes in a real run, without the batch axis.
@@ -43,12 +45,27 @@ def keep_logits(model: ir.Model, shapes: list[tuple[int, ...]]) -> tuple[int, st
             f"it outputs {listed}, like a detector or segmenter. "
             "Only classifiers, which output [batch, classes], are supported."
         )
-    index = next((i for i in final if graph.outputs[i].name == "logits"), final[0])
+    index = _choose(graph, {i: math.prod(shapes[i]) for i in final}) if chosen is None else chosen
+    if index not in found:
+        raise InputError(f"--logits must be one of {list(found)}, the outputs that are vectors.")
     logits, squash = found[index]
     graph.outputs.clear()
     graph.outputs.append(logits)
     prune(model)
     return index, squash
+
+
+def _choose(graph: ir.Graph, widths: dict[int, int]) -> int:
+    """Among heads of one width, auxiliary ones come later or are named so."""
+    names = {index: (graph.outputs[index].name or "").lower() for index in widths}
+    main = [i for i in widths if names[i] == "logits"] or [
+        i for i in widths if "aux" not in names[i]
+    ]
+    main = main or list(widths)
+    if len({widths[index] for index in main}) > 1:
+        listed = " or ".join(f"--logits {index} ({widths[index]} values)" for index in main)
+        raise InputError(f"several of its outputs could be the class scores. Choose {listed}.")
+    return main[0]
 
 
 def _source(value: ir.Value) -> ir.Value:

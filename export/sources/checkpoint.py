@@ -11,7 +11,7 @@ from export.sources.unpickle import stands_for
 from runtime.errors import InputError
 
 _USUAL_KEYS = ("state_dict", "model", "net", "model_state_dict")
-_EMA = re.compile(r"(^|[._])ema($|[._])", re.IGNORECASE)
+_EMA = re.compile(r"(^|[._])(ema|EMA)($|[._A-Z])|[a-z](Ema|EMA)($|[._A-Z])")
 _WRAPPERS = re.compile(r"(^|(?<=\.))_orig_mod\.")
 
 

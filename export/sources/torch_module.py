@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from export.architectures.libraries import timm_preset
-from export.graph import OPSET
+from export.graph import OPSET, claim_name
 from export.options import Options, Preset
 from export.sources.source import Source
 from runtime.arrays import Array
@@ -52,7 +52,7 @@ def from_module(
         names = module(example)
     if isinstance(names, Mapping) and len(names) == len(model.graph.outputs):
         for value, key in zip(model.graph.outputs, names, strict=True):
-            value.name = "logits" if key == "logits" else value.name
+            claim_name(model.graph, value, str(key))
     return Source(model, str(name), run, preset, notes or [], traced=True)
 
 
@@ -100,7 +100,7 @@ def _example(module: nn.Module, options: Options, preset: Preset | None) -> Tens
             return example
     raise InputError(
         f"it does not run on an input of shape {shapes[0]} ({brief(errors[0])}). "
-        "Give the size that it was trained on with --size."
+        "For images, give --size. For other shapes, export to ONNX first and give that file."
     )
 
 

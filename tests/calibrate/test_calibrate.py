@@ -76,6 +76,26 @@ def test_bursts_count_as_scenes_and_the_rate_holds_on_new_ones(network):
     assert Detector(network).detect_batch(UNSEEN).is_ood.mean() > 0.2
 
 
+def test_a_long_burst_weighs_as_one_scene(network):
+    calibrate(network, IMAGES)
+    detector = Detector(network)
+    plain, typical = (
+        detector.detect_batch(UNSEEN).is_ood.mean(),
+        detector.detect_batch(IMAGES).score.argmin(),
+    )
+    idle = np.concatenate([IMAGES, frames_of(IMAGES[typical : typical + 1], 400)])
+    calibrate(network, idle)
+    assert Detector(network).detect_batch(UNSEEN).is_ood.mean() < plain + 0.05
+    detector.reset_threshold(np.concatenate([stripes(200, 9)[0], idle[120:]]))
+    assert detector.detect_batch(UNSEEN).is_ood.mean() < 0.1
+
+
+def test_labels_expose_a_wrong_std_without_batch_norm(module, tmp_path):
+    network = export(module, tmp_path / "n.onnx", size=16, mean=0, std=1, bn_layers=0).path
+    with pytest.raises(InputError, match=r"--mean 0\.4"):
+        calibrate(network, (IMAGES, LABELS))
+
+
 @pytest.mark.parametrize(
     ("data", "options", "cause"),
     [

@@ -76,7 +76,8 @@ SAVED_AS = {
         for key in ("state_dict", "model", "net", "model_state_dict")
     },
     "lightning": lambda s: {
-        "state_dict": prefixed("model.", s) | {"criterion.weight": torch.ones(3)},
+        "state_dict": prefixed("model.", s)
+        | {"criterion.weight": torch.ones(3), "class_weights": torch.ones(3)},
         "hyper_parameters": Settings(rate=0.1, root=pathlib.Path("data")),
         "optimizer_states": [{"state": {0: {"exp_avg": torch.ones(3, 3)}}}],
     },

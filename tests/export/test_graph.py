@@ -113,7 +113,7 @@ def test_every_kind_of_batch_norm_matches_hooks(tmp_path, build):
 
 def test_grey_and_non_square_inputs(tmp_path):
     module = small_net(channels=1)
-    result = export(module, tmp_path / "n.onnx", size=(24, 12), mean=[0.4], std=[0.3])
+    result = export(module, tmp_path / "n.onnx", size=(24, 12), mean=0.4, std=np.array([0.3]))
     assert result.info.recipe.shape == (12, 24, 1)
     assert_matches_hooks(result.path, module)
 
@@ -124,6 +124,7 @@ def test_grey_and_non_square_inputs(tmp_path):
         lambda logits, features, auxiliary: (logits, auxiliary),
         lambda logits, features, auxiliary: (features, logits),
         lambda logits, features, auxiliary: {"auxiliary": auxiliary, "logits": logits},
+        lambda logits, features, auxiliary: {"aux": auxiliary, "out": logits},
         lambda logits, features, auxiliary: logits.softmax(1),
         lambda logits, features, auxiliary: logits.log_softmax(1),
     ],
@@ -131,6 +132,15 @@ def test_grey_and_non_square_inputs(tmp_path):
 def test_logits_are_found_among_other_outputs(tmp_path, finish):
     module = Wrapped(finish)
     assert_matches_hooks(export(module, tmp_path / "n.onnx", size=16).path, module.body)
+
+
+def test_heads_of_different_widths_need_a_choice(tmp_path):
+    module = Wrapped(
+        lambda logits, features, auxiliary: (nn.functional.normalize(features), logits)
+    )
+    with pytest.raises(InputError, match=r"--logits 0 \(10 values\) or --logits 1 \(5 values\)"):
+        export(module, tmp_path / "n.onnx", size=16)
+    assert_matches_hooks(export(module, tmp_path / "n.onnx", size=16, logits=1).path, module.body)
 
 
 def test_a_single_logit_becomes_two_classes_with_its_sigmoid(tmp_path):

@@ -63,9 +63,13 @@ def test_the_interval_is_wilsons():
 
 def test_resetting_writes_a_new_file_only(calibrated, tmp_path, command):
     good = save_folder(tmp_path / "good", stripes(60, 4)[0])
+    (good / "damaged.png").write_bytes(b"x")
     own = calibrated.with_suffix(".ood.npz")
     assert "is an input" in command("runtime", calibrated, good, "--reset-threshold", own)[2]
-    assert command("runtime", calibrated, good, "--reset-threshold", tmp_path / "site.npz")[0] == 0
+    out = command(
+        "runtime", calibrated, good, "--reset-threshold", tmp_path / "site.npz", "--independent"
+    )[1]
+    assert re.match(r"skipped \S+damaged.png", out)
     assert Detector(calibrated, tmp_path / "site.npz").detect(noise(1)[0]).p_value == pytest.approx(
         1 / 61
     )

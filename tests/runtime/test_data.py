@@ -90,3 +90,20 @@ def test_folders_that_are_not_classes_are_named_and_ignored():
     result = match_labels(["monday"] * 30 + ["tuesday"] * 30, np.arange(60) % 3, NUMBERS[:3])
     assert (result.labels == -1).all()
     assert "monday" in result.notes[0] and "ignored" in result.notes[0]
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_as_many_folders_as_classes_is_not_enough(classes):
+    random, folders = np.random.default_rng(0), [f"day{i % classes}" for i in range(120)]
+    for _ in range(20):
+        assert (
+            match_labels(folders, random.integers(classes, size=120), NUMBERS[:classes]).labels < 0
+        ).all()
+
+
+@pytest.mark.parametrize("channels", [slice(None), slice(1), 0])
+def test_a_list_of_frames_is_not_split_into_rows(channels):
+    frames = noise(3)[..., channels]
+    np.testing.assert_array_equal(
+        [sample.source for sample in open_data(list(frames)).samples], frames
+    )

@@ -74,6 +74,12 @@ def test_one_image_is_not_taken_for_a_batch(detector):
             detector.detect_batch(single)
 
 
+def test_a_stream_may_reuse_its_buffer(detector):
+    buffer = IMAGES[0].copy()
+    stream = (np.copyto(buffer, image) or buffer for image in IMAGES[:5])
+    assert list(detector.detect_batch(stream)) == list(detector.detect_batch(IMAGES[:5]))
+
+
 def test_members_say_why(detector):
     why = detector.detect(noise(1)[0]).member_p_values
     assert why["corruption"] < 0.001
