@@ -41,7 +41,10 @@ class NetworkInfo:
             check_version(path, int(metadata["ood.format_version"]))
             recipe: Recipe
             if metadata["ood.input"] == "image":
-                recipe = ImageRecipe(**_decode(ImageRecipe, metadata))
+                try:
+                    recipe = ImageRecipe(**_decode(ImageRecipe, metadata))
+                except InputError as error:  # its message is for options, and names no file
+                    raise ValueError(error) from error
             else:
                 recipe = VectorRecipe(tuple(json.loads(metadata["ood.shape"])))
             return cls(recipe=recipe, **_decode(cls, metadata))

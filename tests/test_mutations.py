@@ -50,8 +50,7 @@ def refusals(path, count, use):
         except InputError as error:
             messages.append(str(error))
     assert len(messages) > count // 10
-    assert all(path.stem in message for message in messages)
-    return messages
+    assert [message for message in messages if path.stem not in message] == []
 
 
 def test_checkpoints(tmp_path, count):

@@ -23,9 +23,9 @@ class Candidate:
     def load(self) -> nn.Module:
         module = self.build()
         own = module.state_dict()
-        module.load_state_dict(
-            own | {key: self.state[key] for key in own.keys() & self.state.keys()}
-        )
+        # In place, because `own` carries version metadata that some modules insist on.
+        own.update({key: self.state[key] for key in own.keys() & self.state.keys()})
+        module.load_state_dict(own)
         return module
 
 

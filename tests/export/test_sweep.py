@@ -62,7 +62,7 @@ def test_timm(tmp_path, name):
     torch.manual_seed(0)
     module = timm.create_model(name, num_classes=7)
     torch.nn.init.normal_(
-        [m for m in module.modules() if type(m) is torch.nn.Linear][-1].weight, std=0.1
+        [m for m in module.modules() if isinstance(m, torch.nn.Linear)][-1].weight, std=0.1
     )
     check(module, module.pretrained_cfg["input_size"][1], tmp_path, name, arch=name)
 
