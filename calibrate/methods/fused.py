@@ -87,7 +87,8 @@ def fuse(members: Members, held_out: dict[str, Array]) -> Fused:
         trial = weighted(weight)
         inliers = np.sort(trial.combine(NUMPY, held_out["images"]))
         below = inliers.searchsorted(trial.combine(NUMPY, held_out["outliers"]))
-        return float(np.sqrt(1 - below / len(inliers)).mean()) + 0.03 * weight
+        # Outliers that are already caught earn nothing more.
+        return float(np.sqrt(np.maximum(1 - below / len(inliers), 0.03)).mean()) + 0.01 * weight
 
     return weighted(min(_OUTLIER_WEIGHTS, key=cost))
 
