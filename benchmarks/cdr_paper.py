@@ -73,7 +73,9 @@ def _class_ratios(training: Training, kde: bool) -> Score:
 
         def to_means(latent: Array) -> Array:
             white = whiten(latent)
-            return np.asarray(means.closeness(white) - 0.5 * np.sum(white**2, axis=1)[:, None])
+            return np.asarray(
+                means.closeness(NUMPY, white) - 0.5 * np.sum(white**2, axis=1)[:, None]
+            )
 
         log_density = partial(to_means)
 

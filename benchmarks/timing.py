@@ -27,6 +27,7 @@ def interleave(calls: Mapping[str, Call], duration: float) -> dict[str, Array]:
     end, turn = time.perf_counter() + duration, 0
     while turn < 3 or time.perf_counter() < end:
         for name, call in calls.items():
+            time.sleep(0.03)  # until the previous side's threads have stopped spinning
             if typical[name] < _TURN / 2:
                 call()  # the others have taken its caches and threads
             elif len(times[name]) >= 3 and turn % int(1 + typical[name] / (2 * _TURN)):

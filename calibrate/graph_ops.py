@@ -36,9 +36,6 @@ class Symbol:
     def __rtruediv__(self, other: object) -> "Symbol":
         return self.ops.emit("Div", other, self)
 
-    def __matmul__(self, other: object) -> "Symbol":
-        return self.ops.emit("MatMul", self, other)
-
     def __neg__(self) -> "Symbol":
         return self.ops.emit("Neg", self)
 
@@ -84,6 +81,9 @@ class GraphOps:
     def kth_largest(self, x: Symbol, k: int) -> Symbol:
         top = self._add.node("TopK", [x.value, ints(k)], {}, outputs=2).outputs[0]
         return self.emit("Gather", Symbol(self, top), np.array(k - 1, np.int64), axis=-1)
+
+    def matmul(self, x: Symbol, matrix: Array) -> Symbol:
+        return self.emit("MatMul", x, matrix)
 
     def column(self, x: Symbol) -> Symbol:
         return self.emit("Unsqueeze", x, ints(-1))

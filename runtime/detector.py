@@ -17,7 +17,7 @@ from runtime.errors import InputError
 from runtime.files import StrPath, check_writable, companion, write_files
 from runtime.images import Input
 from runtime.network import Network
-from runtime.ops import NUMPY
+from runtime.ops import ONE_THREAD
 from runtime.parallel import chunked, cores, ordered_map
 from runtime.reset import threshold_from
 from runtime.session import Providers
@@ -95,14 +95,18 @@ class Detector:
         """Judge a sequence of such images, or one [count, height, width, channels] array."""
         if isinstance(images, str | bytes | os.PathLike | Image.Image):
             raise InputError("detect_batch takes a sequence of images. For one image, use detect.")
-        network = self._network
         if isinstance(images, np.ndarray) and len(images) and is_one_input(images):
             raise InputError(f"Expected a batch, got one input of {images.shape}. Use detect.")
+        network = self._network
         if not isinstance(images, np.ndarray | Sequence):
-            images = map(snapshot, images)
+            images, network = map(snapshot, images), network.one_thread
+        elif len(images) > network.chunk_size:
+            network = network.one_thread
 
         def work(chunk: list[Input]) -> dict[str, Array]:
-            return self._judge([network.recipe.prepare(image, self._bgr) for image in chunk])
+            return self._judge(
+                [network.recipe.prepare(image, self._bgr) for image in chunk], network
+            )
 
         parts = list(ordered_map(work, chunked(images, network.chunk_size), self._workers))
         if not parts:
@@ -114,11 +118,12 @@ class Detector:
 
         Yields each input's name with its verdict, or with the reason why it cannot be read.
         """
+        network = self._network.one_thread
 
         def work(chunk: list[Sample]) -> list[tuple[str, Verdict | str]]:
             inputs = self._network.prepare_each(chunk, self._bgr and not _is_file(data))
             readable = [array for array in inputs if not isinstance(array, str)]
-            verdicts = iter(self._verdicts(self._judge(readable)) if readable else ())
+            verdicts = iter(self._verdicts(self._judge(readable, network)) if readable else ())
             results = (item if isinstance(item, str) else next(verdicts) for item in inputs)
             return [(sample.name, result) for sample, result in zip(chunk, results, strict=True)]
 
@@ -175,12 +180,13 @@ class Detector:
             )
         return self._calibration
 
-    def _judge(self, inputs: Sequence[Array]) -> dict[str, Array]:
+    def _judge(self, inputs: Sequence[Array], network: Network | None = None) -> dict[str, Array]:
+        network = network or self._network
         if self._calibration is None:
-            return self._network.run(inputs)
-        features = self._network.features(inputs)
+            return network.run(inputs)
+        features = network.features(inputs)
         with np.errstate(all="ignore"):
-            return self._calibration.judge(NUMPY, features)
+            return self._calibration.judge(ONE_THREAD, features)
 
     def _verdicts(self, judged: dict[str, Array]) -> Verdicts:
         label, p_value = judged["label"], judged["p_value"]

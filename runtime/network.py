@@ -37,6 +37,7 @@ class Network:
                 "Use the .onnx file that `python -m export` writes."
             )
         self.content = content
+        self._threads = threads
         self.session = Session(content, device, threads, providers, name=str(path))
         self.info = NetworkInfo.from_metadata(self.session.metadata, self.path)
         self.standalone = StandaloneInfo.from_metadata(self.session.metadata, self.path)
@@ -59,6 +60,13 @@ class Network:
     @cached_property
     def hash(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
+
+    @cached_property
+    def one_thread(self) -> "Network":
+        """For a worker on each core, which beats all cores on each run of a long batch."""
+        if self._threads == 1 or self.session.accelerated:
+            return self
+        return Network(self.path, threads=1, content=self.content)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """Every output, for one or more prepared inputs."""

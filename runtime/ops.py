@@ -1,7 +1,7 @@
 """The array operations that scorers are written in, with their NumPy back end.
 
 calibrate.graph_ops has the second back end, which emits ONNX nodes, so one formula serves both
-`Detector` and the standalone file. Tensors also have + - * / @ and unary minus, with each other and
+`Detector` and the standalone file. Tensors also have + - * / and unary minus, with each other and
 with float32 constants. The first axis is the batch, and reductions remove the last axis.
 """
 
@@ -25,6 +25,8 @@ class Ops(Protocol):
     def max(self, x: Tensor) -> Tensor: ...
     def argmax(self, x: Tensor) -> Tensor: ...
     def kth_largest(self, x: Tensor, k: int) -> Tensor: ...
+
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor: ...
 
     def column(self, x: Tensor) -> Tensor:
         """x[..., None]"""
@@ -63,6 +65,9 @@ class NumpyOps:
     def kth_largest(self, x: Tensor, k: int) -> Tensor:
         return np.partition(x, -k, axis=-1)[..., -k]
 
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        return x @ matrix
+
     def column(self, x: Tensor) -> Tensor:
         return x[..., None]
 
@@ -82,7 +87,21 @@ class NumpyOps:
         return np.where(test == 0, x, np.float32(otherwise))
 
 
+class OneThreadOps(NumpyOps):
+    """For use between runs of the network.
+
+    After a large product, OpenBLAS's threads spin for a while and take onnxruntime's cores. It
+    keeps products of one row with a small matrix on the calling thread, and einsum never uses it.
+    """
+
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        if matrix.size > 400_000:
+            return np.einsum("bi,ij->bj", x, matrix)
+        return x @ matrix if len(x) == 1 else (x[:, None] @ matrix)[:, 0]
+
+
 NUMPY: Ops = NumpyOps()
+ONE_THREAD: Ops = OneThreadOps()
 
 
 def log_sum_exp(xp: Ops, x: Tensor, top: Tensor | None = None) -> Tensor:

@@ -45,5 +45,5 @@ class BnOneClass:
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
         scaled = (statistics(xp, x, self.which) - self.centre) * self.scale
-        kernels = self.support.closeness(scaled) + self.log_alpha
+        kernels = self.support.closeness(xp, scaled) + self.log_alpha
         return 0.5 * squared_length(xp, scaled) - log_sum_exp(xp, kernels)

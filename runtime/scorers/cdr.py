@@ -36,7 +36,7 @@ class CdrMahalanobis:
     posterior: Posterior
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        distance = squared_length(xp, self.whiten(x.latent)) + self.spread
+        distance = squared_length(xp, self.whiten(x.latent, xp)) + self.spread
         return 0.5 * distance + self.posterior.mean_log(xp, x.logits)
 
 
@@ -52,8 +52,8 @@ class CdrKde:
     posterior: Posterior
 
     def log_densities(self, xp: Ops, latent: Tensor) -> Tensor:
-        white = self.whiten(latent)
-        kernels = xp.take(self.references.closeness(white), self.index) + self.log_weights
+        white = self.whiten(latent, xp)
+        kernels = xp.take(self.references.closeness(xp, white), self.index) + self.log_weights
         return log_sum_exp(xp, kernels) - xp.column(0.5 * squared_length(xp, white))
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:

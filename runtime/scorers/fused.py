@@ -33,9 +33,9 @@ class Discriminants:
     def __call__(self, xp: Ops, statistics: Tensor, unit: Tensor) -> Tensor:
         total = self.bias
         if self.on_statistics is not None:
-            total = statistics @ self.on_statistics + total
+            total = xp.matmul(statistics, self.on_statistics) + total
         if self.on_latent is not None:
-            total = unit @ self.on_latent + total
+            total = xp.matmul(unit, self.on_latent) + total
         return log_sum_exp(xp, total)
 
 
@@ -51,7 +51,7 @@ class Members:
         """[batch, members]"""
         length = xp.sqrt(squared_length(xp, x.latent) + 1e-30)
         unit = x.latent / xp.column(length)
-        white = self.whiten(unit)
+        white = self.whiten(unit, xp)
         square = squared_length(xp, white)
         tapped = any(d.on_statistics is not None for d in self.discriminants)
         statistics = log_statistics(xp, x) if tapped else None
@@ -59,7 +59,7 @@ class Members:
         scores = [
             -log_sum_exp(xp, x.logits, top),
             -top / length,
-            -xp.max(white @ self.directions) / xp.sqrt(square + 1e-30),
+            -xp.max(xp.matmul(white, self.directions)) / xp.sqrt(square + 1e-30),
             0.5 * square + self.posterior.mean_log(xp, x.logits),
             *(discriminant(xp, statistics, unit) for discriminant in self.discriminants),
         ]

@@ -12,5 +12,5 @@ class Knn:
     k: int
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        cosine = xp.kth_largest(unit_length(xp, x.latent) @ self.references.T, self.k)
+        cosine = xp.kth_largest(xp.matmul(unit_length(xp, x.latent), self.references.T), self.k)
         return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, 0.0, 4.0))

@@ -15,7 +15,7 @@ class Mahalanobis:
     means: Points
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        return self.means.nearest(xp, self.whiten(x.latent))
+        return self.means.nearest(xp, self.whiten(x.latent, xp))
 
 
 @dataclass(frozen=True)
@@ -26,5 +26,5 @@ class Gem:
     means: Points
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        white = self.whiten(x.latent)
-        return 0.5 * squared_length(xp, white) - log_sum_exp(xp, self.means.closeness(white))
+        white = self.whiten(x.latent, xp)
+        return 0.5 * squared_length(xp, white) - log_sum_exp(xp, self.means.closeness(xp, white))

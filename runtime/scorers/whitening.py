@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runtime.arrays import Array
-from runtime.ops import Ops, Tensor, squared_length
+from runtime.ops import NUMPY, Ops, Tensor, squared_length
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class Whitening:
     matrix: Array
     scale: float | None = None
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, xp: Ops = NUMPY) -> Tensor:
         centred = x - self.centre
         if self.scale is None:
-            return centred @ self.matrix
-        return centred * self.scale - (centred @ self.matrix) @ self.matrix.T
+            return xp.matmul(centred, self.matrix)
+        return centred * self.scale - xp.matmul(xp.matmul(centred, self.matrix), self.matrix.T)
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class Points:
     points: Array
     half_squares: Array
 
-    def closeness(self, x: Tensor) -> Tensor:
+    def closeness(self, xp: Ops, x: Tensor) -> Tensor:
         """[batch, count]: (|x|^2 - d^2) / 2, where d is the distance from x to each point."""
-        return x @ self.points.T - self.half_squares
+        return xp.matmul(x, self.points.T) - self.half_squares
 
     def nearest(self, xp: Ops, x: Tensor) -> Tensor:
         """The squared distance to the nearest point."""
-        return squared_length(xp, x) - 2.0 * xp.max(self.closeness(x))
+        return squared_length(xp, x) - 2.0 * xp.max(self.closeness(xp, x))

@@ -13,7 +13,7 @@ from calibrate.crossfit import assign_folds, cross_fit
 from calibrate.methods import METHODS
 from runtime.calibration import Calibration
 from runtime.calibration_file import dump_calibration, load_calibration
-from runtime.ops import NUMPY
+from runtime.ops import NUMPY, ONE_THREAD
 from runtime.scorers import score_all
 from tests.calibrate.synthetic import features, training
 
@@ -54,6 +54,12 @@ def test_a_subset_scores_as_the_whole_does(fitted, rows):
     whole, part = (score_all(fitted.scorer, INLIERS[r]) for r in (slice(50), np.array(rows)))
     assert part.dtype == np.float32
     np.testing.assert_allclose(part, whole[rows], atol=1e-4 * whole.std())
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 9), (5, 9), (1, 900), (5, 900)])
+def test_one_thread_products_are_the_same_products(rows, columns):
+    x, matrix = (np.random.default_rng(0).normal(size=s) for s in ((rows, 500), (500, columns)))
+    np.testing.assert_allclose(ONE_THREAD.matmul(x, matrix), x @ matrix, atol=1e-9)
 
 
 def test_saving_and_loading_changes_nothing(name, fitted, tmp_path):
