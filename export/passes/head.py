@@ -101,8 +101,8 @@ def _as_linear(node: ir.Node) -> _Linear | None:
         if max(weight.shape[2:]) > 1 or get.get_int("group") not in (None, 1):
             return None
         return _Linear(operand(node), weight.reshape(len(weight), -1), bias, spatial=True)
-    if weight.ndim != 2 or get.get_int("transA", 0):
+    if weight.ndim != 2 or get.get_int("transA"):
         return None
-    weight = weight if get.get_int("transB", 0) else weight.T
+    weight = weight if get.get_int("transB") else weight.T
     alpha, beta = get.get_float("alpha", 1.0), get.get_float("beta", 1.0)
     return _Linear(operand(node), alpha * weight, beta * bias, spatial=False)
