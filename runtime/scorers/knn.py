@@ -13,4 +13,5 @@ class Knn:
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
         cosine = xp.kth_largest(xp.matmul(unit_length(xp, x.latent), self.references.T), self.k)
-        return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, 0.0, 4.0))
+        # Near zero the root would magnify rounding, which differs between runtimes.
+        return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, 1e-5, 4.0))
