@@ -118,16 +118,16 @@ class Detector:
 
         Yields each input's name with its verdict, or with the reason why it cannot be read.
         """
-        network = self._network.one_thread
+        network, bgr = self._network.one_thread, self._is_bgr(data)
 
         def work(chunk: list[Sample]) -> list[tuple[str, Verdict | str]]:
-            inputs = self._network.prepare_each(chunk, self._bgr and not _is_file(data))
+            inputs = network.prepare_each(chunk, bgr)
             readable = [array for array in inputs if not isinstance(array, str)]
             verdicts = iter(self._verdicts(self._judge(readable, network)) if readable else ())
             results = (item if isinstance(item, str) else next(verdicts) for item in inputs)
             return [(sample.name, result) for sample, result in zip(chunk, results, strict=True)]
 
-        chunks = chunked(open_data(data).samples, self._network.chunk_size)
+        chunks = chunked(open_data(data).samples, network.chunk_size)
         return (row for rows in ordered_map(work, chunks, workers or self._workers) for row in rows)
 
     def reset_threshold(self, good: Data, independent: bool = False) -> list[str]:
@@ -138,7 +138,7 @@ class Detector:
 
         Returns the reason for each file that was skipped.
         """
-        calibration, bgr = self._own_calibration(), self._bgr and not _is_file(good)
+        calibration, bgr = self._own_calibration(), self._is_bgr(good)
         threshold, skipped = threshold_from(
             open_data(good), self._network, calibration.scorer, self._rate, bgr, independent
         )
@@ -167,6 +167,10 @@ class Detector:
     def _blank(self) -> Array:
         dtype = np.uint8 if self._network.info.normalisation else np.float32
         return np.zeros(self._network.recipe.shape, dtype)
+
+    def _is_bgr(self, data: Data) -> bool:
+        """Arrays in an .npz are RGB, whatever the camera's channel order."""
+        return self._bgr and not isinstance(data, str | os.PathLike)
 
     def _use(self, calibration: Calibration) -> None:
         self._calibration, self._members = calibration, calibration.members
@@ -198,8 +202,3 @@ class Detector:
         is_ood = p_value <= self._rate
         names = self._classes.take(label)
         return Verdicts(label, names, judged["confidence"], judged["score"], p_value, is_ood, why)
-
-
-def _is_file(data: Data) -> bool:
-    """Arrays in an .npz are RGB, whatever the camera's channel order."""
-    return isinstance(data, str | os.PathLike)
