@@ -23,6 +23,7 @@ from export.passes.logits import keep_logits
 from export.passes.pad_channels import pad_channels
 from export.passes.simplify import simplify
 from export.passes.taps import add_taps
+from export.passes.winograd import use_winograd
 from export.reduced import Examples, PrecisionChange, read_examples, reduce_precision
 from export.sources.load import MODEL_SUFFIXES, is_timm_name, load_source
 from export.sources.source import Source
@@ -146,8 +147,11 @@ def _apply_passes(
     else:
         claim_name(model.graph, model.graph.inputs[0], "input")
     fold_batch_norm(model, tapped=layers)
-    if options.target == "x86" and options.precision == "fp32":
+    tuned = options.target == "x86" and options.precision == "fp32"
+    if tuned:
         pad_channels(model)
         enlarge_gates(model)
     add_taps(model, layers, few_kernels=options.target == "cuda")
+    if tuned:
+        use_winograd(model)
     return linear
