@@ -71,7 +71,7 @@ class Extraction:
     def training(self, labels: Array, independent: bool = False) -> Training:
         """`labels` are class numbers, negative where unknown."""
         plain = Training.of(self.features, labels)
-        scenes = plain.scenes if independent else group_scenes(self.features, self.layouts)
+        scenes = group_scenes(self.features, self.layouts, independent)
         jittered, corrupted, changed = (self.extras[sort] for sort in _SORTS)
         return replace(
             plain, scenes=scenes, jittered=jittered, corrupted=corrupted, changed=changed

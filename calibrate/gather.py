@@ -101,9 +101,8 @@ def _with_outliers(
 ) -> Training:
     names = [f"{name} {i + 1}" if names.count(name) > 1 else name for i, name in enumerate(names)]
     features = join([item.features for item in found])
-    scenes = np.arange(len(features))
-    if not options.independent:
-        scenes = group_scenes(features, np.vstack([item.layouts for item in found]))
+    layouts = np.vstack([item.layouts for item in found])
+    scenes = group_scenes(features, layouts, options.independent)
     if scenes.max() + 1 < _FEWEST_OUTLIERS:
         raise InputError(
             f"--ood holds {scenes.max() + 1} distinct images; at least {_FEWEST_OUTLIERS} are "

@@ -24,7 +24,7 @@ from runtime.network import Network
 from runtime.ops import NUMPY
 from runtime.scenes import group_scenes
 from runtime.scorers import score_all
-from runtime.threshold import check_enough, inputs_needed
+from runtime.threshold import check_supported, inputs_needed
 
 
 def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
@@ -76,9 +76,8 @@ def check_false_alarms(network: StrPath, data: Data, **options: Any) -> tuple[Ra
     opened = _open(network, settings)
     calibration = load_calibration(companion(opened.path, "npz"), fitted_on=opened)
     if "false_alarm_rate" in options:
-        count, rate = calibration.threshold.scenes, settings.false_alarm_rate
-        check_enough("The calibration", count, count, rate)
-        calibration = replace(calibration, false_alarm_rate=rate)
+        check_supported(settings.false_alarm_rate, calibration.threshold.scenes)
+        calibration = replace(calibration, false_alarm_rate=settings.false_alarm_rate)
     skipped: list[str] = []
     return _check(opened, calibration, open_data(data), settings, skipped), skipped
 
@@ -110,7 +109,7 @@ def _check(
     found = read(network, data, options)
     skipped += found.skipped
     p_values = calibration.threshold.p_value(NUMPY, score_all(calibration.scorer, found.features))
-    scenes = None if options.independent else group_scenes(found.features, found.layouts).max() + 1
+    scenes = group_scenes(found.features, found.layouts, options.independent).max() + 1
     return Rate.of(p_values <= calibration.false_alarm_rate, scenes)
 
 

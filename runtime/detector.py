@@ -21,7 +21,7 @@ from runtime.ops import ONE_THREAD
 from runtime.parallel import chunked, cores, ordered_map
 from runtime.reset import threshold_from
 from runtime.session import Providers
-from runtime.threshold import inputs_needed
+from runtime.threshold import check_supported
 from runtime.verdict import Verdict, Verdicts
 
 
@@ -80,11 +80,7 @@ class Detector:
 
     @false_alarm_rate.setter
     def false_alarm_rate(self, rate: float) -> None:
-        if self._scenes < (needed := inputs_needed(rate)):
-            raise InputError(
-                f"A false-alarm rate of {rate:g} needs a calibration on at least {needed} distinct "
-                f"images; this one had {self._scenes}. Raise the rate or calibrate on more."
-            )
+        check_supported(rate, self._scenes)
         self._rate = float(rate)
 
     def detect(self, image: Input) -> Verdict:
@@ -194,11 +190,7 @@ class Detector:
 
     def _verdicts(self, judged: dict[str, Array]) -> Verdicts:
         label, p_value = judged["label"], judged["p_value"]
-        why = (
-            dict(zip(self._members, judged["member_p_values"].T, strict=True))
-            if self._members
-            else {}
-        )
+        why = {name: judged["member_p_values"][:, i] for i, name in enumerate(self._members)}
         is_ood = p_value <= self._rate
         names = self._classes.take(label)
         return Verdicts(label, names, judged["confidence"], judged["score"], p_value, is_ood, why)

@@ -28,7 +28,7 @@ def threshold_from(
     features = join(parts)
     if not features.finite().all():
         raise InputError(f"{dataset.name} holds inputs that give NaN or infinite activations.")
-    scenes = np.arange(count) if independent else group_scenes(features, np.vstack(cells))
+    scenes = group_scenes(features, np.vstack(cells), independent)
     distinct = len(np.unique(scenes))
     check_enough(dataset.name, count, distinct, rate)
     return Threshold(np.sort(score_all(scorer, features)[balanced_rows(scenes)]), distinct), skipped

@@ -30,9 +30,11 @@ def layouts(inputs: Sequence[Array]) -> Array:
     return _unit(cells - cells.mean(axis=1, keepdims=True))
 
 
-def group_scenes(features: Features[Array], layout: Array) -> Array:
-    """A scene number for each input."""
+def group_scenes(features: Features[Array], layout: Array, independent: bool = False) -> Array:
+    """A scene number for each input. With `independent`, each is a scene of its own."""
     count = len(features)
+    if independent:
+        return np.arange(count)
     latent, white = _principal(features.latent)
     if features.bn_std.size:
         statistics = np.hstack([features.bn_mean, np.log(features.bn_std + 1e-3)])

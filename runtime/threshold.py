@@ -39,6 +39,15 @@ def inputs_needed(rate: float) -> int:
     return math.ceil(min(2 / rate, 1e18) - 1e-9)
 
 
+def check_supported(rate: float, scenes: int) -> None:
+    """Whether a calibration on `scenes` independent images can take another rate."""
+    if scenes < (needed := inputs_needed(rate)):
+        raise InputError(
+            f"A false-alarm rate of {rate:g} needs a calibration on at least {needed} distinct "
+            f"images; this one had {scenes}. Raise the rate or calibrate on more."
+        )
+
+
 def check_enough(name: str, images: int, scenes: int, rate: float) -> None:
     if scenes < (needed := inputs_needed(rate)):
         held = f"{images} images" + f", about {scenes} distinct scenes" * (scenes < images)
