@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from runtime.network import Network
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, several=True)
-    parser.epilog = "--bn-layers and --precision add a second Detector beside the default one."
+    parser.epilog = "--bn-layers with --precision, and --winograd, each add a further Detector."
     add = parser.add_argument
     add("--device", default="cpu")
     add("--threads", type=int, nargs="+", default=[1])
@@ -72,13 +72,16 @@ def _gpu(device: str) -> str:
 
 
 def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, Subject]:
-    variants: dict[str, dict[str, object]] = {"Detector": {"bn_layers": None, "precision": "fp32"}}
+    default = {"bn_layers": None, "precision": "fp32", "winograd": False}
+    variants: dict[str, Mapping[str, object]] = {"Detector": default}
     parts = [f"{args.bn_layers} layers"] * (args.bn_layers is not None)
     if parts := parts + [args.precision] * (args.precision != "fp32"):
-        variants[f"Detector, {', '.join(parts)}"] = {}
+        variants[f"Detector, {', '.join(parts)}"] = {"winograd": False}
+    if args.winograd:
+        variants["Detector, Winograd"] = default | {"winograd": True}
     subjects = {}
     for name, changes in variants.items():
-        settings = argparse.Namespace(**vars(args) | changes | {"model": model})
+        settings = argparse.Namespace(**{**vars(args), **changes, "model": model})
         own = Path(tempfile.mkdtemp(dir=folder))
         subjects[name] = load_subject(settings, own, synthetic_images(16, (224, 224, 3)))
         _calibrate(subjects[name], args.device)

@@ -1,7 +1,7 @@
 """The model under test, both as a PyTorch module and as an exported network."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from runtime.data import Data
 from runtime.errors import InputError
 from runtime.files import MAX_CHECKPOINT_BYTES, check_readable
 from runtime.metadata import NetworkInfo
+
+_EXPORT_OPTIONS = {field.name for field in fields(Options)}
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,13 @@ def add_model_arguments(parser: argparse.ArgumentParser, several: bool = False) 
     add("--bn-deepest", action="store_true")
     add("--precision", choices=PRECISIONS, default="fp32")
     add("--target", choices=TARGETS, default="x86")
+    add("--winograd", action="store_true")
     add("--keep-classes", type=int, nargs="+", metavar="N", help="keep these rows of the head")
 
 
 def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> Subject:
     """Export the model into `folder`. `data` is what int8 is calibrated on."""
-    names = ("arch", "mean", "std", "size", "bn_layers", "bn_deepest", "precision", "target")
-    options: dict[str, Any] = {name: getattr(args, name) for name in names}
+    options: dict[str, Any] = {k: v for k, v in vars(args).items() if k in _EXPORT_OPTIONS}
     options["data"] = data if args.precision != "fp32" else None
     module = None
     if is_timm_name(args.model):

@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--data", help="typical images, to quantise on and to measure the accuracy change")
     add("--target", choices=TARGETS, help="the hardware to lay the graph out for (default: x86)")
+    add("--winograd", action="store_true", help="faster 3x3 convolutions, for one CPU thread")
     return parser
 
 

@@ -33,6 +33,7 @@ class Options:
     precision: "fp32", "fp16" or "int8".
     data: typical inputs, which int8 needs; with any precision the self-check also runs on them.
     target: the hardware to lay the graph out for: "x86", "arm" or "cuda". It runs on all three.
+    winograd: rewrite wide 3x3 convolutions to be faster on one CPU thread. fp32 only.
     """
 
     arch: str | None = None
@@ -52,6 +53,7 @@ class Options:
     precision: str = "fp32"
     data: Data | None = None
     target: str = "x86"
+    winograd: bool = False
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
@@ -67,6 +69,10 @@ class Options:
                 raise InputError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
         if self.precision == "int8" and self.data is None:
             raise InputError("--precision int8 needs --data, a few hundred typical images.")
+        if self.winograd and self.precision != "fp32":
+            raise InputError(
+                f"--winograd needs fp32, since it magnifies {self.precision}'s rounding."
+            )
         if self.bn_layers is not None and self.bn_layers < 0:
             raise InputError(f"--bn-layers must be 0 or more, not {self.bn_layers}.")
         if self.std is not None and not all(0 < s < 20 for s in self.std):

@@ -147,11 +147,10 @@ def _apply_passes(
     else:
         claim_name(model.graph, model.graph.inputs[0], "input")
     fold_batch_norm(model, tapped=layers)
-    tuned = options.target == "x86" and options.precision == "fp32"
-    if tuned:
+    if options.target == "x86" and options.precision == "fp32":
         pad_channels(model)
         enlarge_gates(model)
     add_taps(model, layers, few_kernels=options.target == "cuda")
-    if tuned:
+    if options.winograd:
         use_winograd(model)
     return linear

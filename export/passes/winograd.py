@@ -4,6 +4,8 @@ An m x m tile of output then takes (m + 2)^2 multiplications a channel pair inst
 
     output = A [(G kernel G^T) * (B tile B^T)] A^T
 
+The transforms pass the whole tensor between threads several times, so it pays on one thread.
+
 Requires: float32, with shapes inferred.
 Ensures: the outputs are unchanged, but for rounding. The file keeps the 3x3 kernels, and
 onnxruntime transforms them as it loads.
@@ -19,10 +21,8 @@ from runtime.arrays import Array
 
 # Where the polynomials are evaluated, besides infinity, by m. These keep rounding near 1e-5.
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}
-# With fewer tiles, fetching the larger kernels takes what the arithmetic saves.
-_FEWEST_TILES = 36
-# Moving and transforming one value takes as long as this many multiplications.
-_TRANSFORM_COST = 50
+# In multiplications: the time to move and transform an activation, and to fetch a weight.
+_TRANSFORM_COST, _FETCH_COST = 50, 4
 
 
 def use_winograd(model: ir.Model) -> None:
@@ -50,13 +50,13 @@ def _dimensions(node: ir.Node) -> tuple[int, int, int, int]:
 
 
 def _tile_side(node: ir.Node) -> int | None:
-    """The m that saves most, if any saves a fifth of the time."""
+    """The m that saves most, if any saves 15% of the time."""
     inputs, outputs, height, width = _dimensions(node)
-    costs: dict[int | None, float] = {None: 0.8 * 9 * height * width * inputs * outputs}
+    costs: dict[int | None, float] = {None: 0.85 * 9 * height * width * inputs * outputs}
     for m in _POINTS:
-        if (tiles := math.ceil(height / m) * math.ceil(width / m)) >= _FEWEST_TILES:
-            each = inputs * outputs + _TRANSFORM_COST * (inputs + outputs)
-            costs[m] = tiles * (m + 2) ** 2 * each
+        tiles = math.ceil(height / m) * math.ceil(width / m)
+        products = (tiles + _FETCH_COST) * inputs * outputs
+        costs[m] = (m + 2) ** 2 * (products + _TRANSFORM_COST * tiles * (inputs + outputs))
     return min(costs, key=costs.__getitem__)
 
 

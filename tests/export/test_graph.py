@@ -58,6 +58,7 @@ def test_depthwise_and_squeeze_excite_layers_match_hooks(tmp_path, target):
         ((24, 24), (64, 64), {}, True),
         ((29, 22), (125, 40), {"bias": False}, True),
         ((13, 14), (256, 256), {}, True),
+        ((7, 7), (512, 512), {}, True),
         ((24, 24), (16, 16), {}, False),
         ((24, 24), (64, 64), {"padding": 0}, False),
         ((48, 48), (64, 64), {"stride": 2}, False),
@@ -65,14 +66,14 @@ def test_depthwise_and_squeeze_excite_layers_match_hooks(tmp_path, target):
         ((24, 24), (128, 128), {"groups": 2}, False),
     ],
 )
-def test_wide_convolutions_match_hooks(tmp_path, size, widths, settings, rewritten):
+def test_winograd_convolutions_match_hooks(tmp_path, size, widths, settings, rewritten):
     first, second = widths
     wide = nn.Conv2d(first, second, 3, **{"padding": 1} | settings)
     layers = [nn.Conv2d(3, first, 1), nn.ReLU(), wide, nn.BatchNorm2d(second), nn.ReLU()]
     # Pooling to a grid keeps positions apart, so that a misplaced tile changes the logits.
     head = [nn.AvgPool2d(3), nn.Flatten(), nn.LazyLinear(3)]
     module = scrambled(nn.Sequential(*layers, *head), size[::-1])
-    path = export(module, tmp_path / "n.onnx", size=size).path
+    path = export(module, tmp_path / "n.onnx", size=size, winograd=True).path
     assert_matches_hooks(path, module)
     assert (b"winograd/" in path.read_bytes()) == rewritten
 
