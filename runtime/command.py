@@ -15,8 +15,10 @@ from runtime.parallel import cores
 def run_command(work: Callable[[], int]) -> int:
     # runtime.images applies its own pixel limit, which is above Pillow's warning level.
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-    # Reusing Pillow's 16 MB blocks spares large photos a quarter of their time in page faults.
-    Image.core.set_blocks_max(4 * cores())  # type: ignore[attr-defined]
+    # Reusing Pillow's memory spares large photos a third of their time in page faults. Blocks are
+    # small, because a reused one is reallocated when its size differs.
+    Image.core.set_block_size(2**20)  # type: ignore[attr-defined]
+    Image.core.set_blocks_max(64 * cores())  # type: ignore[attr-defined]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # file names need not be valid text
     try:

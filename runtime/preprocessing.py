@@ -91,12 +91,15 @@ class ImageRecipe:
             picture = picture.convert("L")
         at = self.place(*picture.size)
         method = INTERPOLATIONS[self.interpolation]
-        if at.width * at.height <= 16 * self.width * self.height:
+        strip = at.width * at.height > 16 * self.width * self.height
+        # With nearest, a difference in rounding would pick another pixel.
+        large = picture.width * picture.height > 1e6 and self.interpolation != "nearest"
+        if self.resize != "crop" or not (strip or large):
             window = (at.left, at.top, at.left + self.width, at.top + self.height)
             picture = picture.resize((at.width, at.height), method).crop(window)
         else:
-            # Scaling all of a long strip could take gigabytes. Scaling the window alone differs
-            # from that only in rounding.
+            # Scaling the window alone differs only in rounding. It nearly halves a large photo's
+            # time, and scaling all of a long strip could take gigabytes.
             x, y = picture.width / at.width, picture.height / at.height
             right = min((at.left + self.width) * x, picture.width)
             bottom = min((at.top + self.height) * y, picture.height)

@@ -13,7 +13,7 @@ from torchvision import transforms
 
 from runtime import InputError
 from runtime.preprocessing import INTERPOLATIONS, ImageRecipe, parse_size
-from tests.pictures import blotches
+from tests.pictures import blotches, noise
 
 PIXELS = blotches(1, 0, 24)[0][:, :20]
 GREY = np.repeat(PIXELS[..., :1], 3, axis=2)
@@ -68,6 +68,16 @@ def test_crop_matches_torchvision(height, width, method):
     strip = max(height, width) > 12 * min(height, width)
     expected = image if (height, width) == (28, 28) else expected
     np.testing.assert_allclose(got, np.asarray(expected, int), atol=2 * strip)
+
+
+@pytest.mark.parametrize("method", INTERPOLATIONS)
+@pytest.mark.parametrize("size", [(1600, 1200), (1081, 1921)])
+def test_a_large_photo_matches_torchvision_but_for_rounding(size, method):
+    image = Image.fromarray(noise(1, side=200)[0]).resize(size, Image.Resampling.BICUBIC)
+    expected = transforms.CenterCrop(224)(transforms.Resize(256, INTERPOLATIONS[method])(image))
+    got = ImageRecipe(224, 224, crop_fraction=0.875, interpolation=method).prepare(image)
+    difference = np.abs(got - np.asarray(expected, int))
+    assert difference.max() <= 2 and difference.mean() < 0.005
 
 
 def test_stretch_and_letterbox():
