@@ -1,5 +1,6 @@
 """The class that applications use."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -93,18 +94,21 @@ class Detector:
             raise InputError("detect_batch takes a sequence of images. For one image, use detect.")
         if isinstance(images, np.ndarray) and len(images) and is_one_input(images):
             raise InputError(f"Expected a batch, got one input of {images.shape}. Use detect.")
-        network = self._network
-        if not isinstance(images, np.ndarray | Sequence):
-            images, network = map(snapshot, images), network.one_thread
-        elif len(images) > network.chunk_size:
-            network = network.one_thread
+        size, workers = self._network.chunk_size, self._workers
+        if isinstance(images, np.ndarray | Sequence):
+            size = min(size, max(self._network.batch_size, math.ceil(len(images) / workers)))
+            workers = min(workers, math.ceil(len(images) / size)) or 1
+        else:
+            images = map(snapshot, images)
+        # With few workers, each run needs all the threads to fill the cores.
+        network = self._network.one_thread if 2 * workers > self._workers else self._network
 
         def work(chunk: list[Input]) -> dict[str, Array]:
             return self._judge(
                 [network.recipe.prepare(image, self._bgr) for image in chunk], network
             )
 
-        parts = list(ordered_map(work, chunked(images, network.chunk_size), self._workers))
+        parts = list(ordered_map(work, chunked(images, size), workers))
         if not parts:
             parts = [{name: array[:0] for name, array in self._judge([self._blank]).items()}]
         return self._verdicts({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
