@@ -1,5 +1,6 @@
 """Run on CUDA by replaying captured CUDA graphs, since kernel launches dominate small batches."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -8,20 +9,33 @@ import numpy as np
 
 from runtime.arrays import Array
 
+# While onnxruntime captures a graph, a CUDA call from any other thread fails and spoils it.
+GPU_LOCK = threading.Lock()
+_ALIGNMENT = 256  # cudaMalloc's, which kernels may count on
 
-def cuda_provider(gpu: int) -> tuple[str, dict[str, Any]]:
+
+def can_replay(version: str) -> bool:
+    """Before 1.30, a run at another batch size overwrites host memory that a captured Concat
+    reads on every replay (onnxruntime pull request 32121)."""
+    return tuple(map(int, version.split(".")[:2])) >= (1, 30)
+
+
+def cuda_provider(gpu: int, replay: bool) -> tuple[str, dict[str, Any]]:
     # TF32 keeps 10 bits of each product, which would move scores away from their calibration.
     # With enable_cuda_graph, onnxruntime refuses a model with compute nodes left on the CPU.
-    return "CUDAExecutionProvider", {"device_id": gpu, "use_tf32": 0, "enable_cuda_graph": 1}
+    options = {"device_id": gpu, "use_tf32": 0, "enable_cuda_graph": int(replay)}
+    return "CUDAExecutionProvider", options
 
 
 @dataclass(frozen=True)
-class _Capture:
+class _Buffers:
     """A graph replays fixed addresses, so each batch size owns its buffers."""
 
     staging: Array
     input: Any
-    outputs: list[Any]
+    # All outputs lie in one buffer, because each copy from the device has a fixed cost.
+    outputs: Any
+    layout: np.dtype[np.void]
     binding: Any
     options: Any
 
@@ -30,44 +44,55 @@ class ReplayRunner:
     def __init__(self, session: Any, device_type: str, device_id: int) -> None:
         self._session = session
         self._device = (device_type, device_id)
-        self._captures: dict[int, _Capture] = {}
-        # onnxruntime keeps captured graphs per thread and does not let two runs share buffers,
-        # so one thread makes every call.
-        self._thread = ThreadPoolExecutor(1)
+        self._names = [output.name for output in session.get_outputs()]
+        self._buffers: dict[int, _Buffers] = {}
+        # onnxruntime captures anew for each thread, and keeps those graphs for good. So only two
+        # threads call it: the one that opened the session, and one that serves all the others.
+        self._owner = threading.current_thread()
+        self._deputy = ThreadPoolExecutor(1)
 
     def run(self, batch: Array) -> list[Array]:
-        return self._thread.submit(self._run, batch).result()
+        if threading.current_thread() is self._owner:
+            return self._run(batch)
+        return self._deputy.submit(self._run, batch).result()
 
     def _run(self, batch: Array) -> list[Array]:
         rows = len(batch)
         # Padding to a power of two bounds the number of captured graphs.
         size = 1 << (rows - 1).bit_length()
-        if size not in self._captures:
-            self._captures[size] = self._bind(np.zeros((size, *batch.shape[1:]), batch.dtype))
-        capture = self._captures[size]
-        if rows < size:
-            capture.staging[:rows] = batch
-            batch = capture.staging
-        capture.input.update_inplace(np.ascontiguousarray(batch))
-        capture.binding.synchronize_inputs()
-        self._session.run_with_iobinding(capture.binding, capture.options)
-        capture.binding.synchronize_outputs()
-        return [output.numpy()[:rows].copy() for output in capture.outputs]
+        with GPU_LOCK:
+            if size not in self._buffers:
+                self._buffers[size] = self._bind(np.zeros((size, *batch.shape[1:]), batch.dtype))
+            buffers = self._buffers[size]
+            if rows < size:
+                buffers.staging[:rows] = batch
+                batch = buffers.staging
+            buffers.input.update_inplace(np.ascontiguousarray(batch))
+            buffers.binding.synchronize_inputs()
+            self._session.run_with_iobinding(buffers.binding, buffers.options)
+            record = np.array(buffers.outputs.numpy()).view(buffers.layout)[0]
+        return [record[name][:rows] for name in self._names]
 
-    def _bind(self, staging: Array) -> _Capture:
+    def _bind(self, staging: Array) -> _Buffers:
         from onnxruntime import OrtValue, RunOptions
 
         name = self._session.get_inputs()[0].name
         options = RunOptions()
         options.add_run_config_entry("gpu_graph_id", "-1")  # -1 runs without capturing
         examples = self._session.run(None, {name: staging}, options)
+        *offsets, end = np.cumsum([0, *(a.nbytes + -a.nbytes % _ALIGNMENT for a in examples)])
+        formats = [(array.dtype, array.shape) for array in examples]
+        layout = np.dtype(
+            {"names": self._names, "formats": formats, "offsets": offsets, "itemsize": int(end)}
+        )
 
         binding = self._session.io_binding()
-        buffer = OrtValue.ortvalue_from_numpy(staging.copy(), *self._device)
-        binding.bind_ortvalue_input(name, buffer)
-        outputs = [OrtValue.ortvalue_from_numpy(array, *self._device) for array in examples]
-        for output, value in zip(self._session.get_outputs(), outputs, strict=True):
-            binding.bind_ortvalue_output(output.name, value)
+        image = OrtValue.ortvalue_from_numpy(staging.copy(), *self._device)
+        binding.bind_ortvalue_input(name, image)
+        outputs = OrtValue.ortvalue_from_numpy(np.zeros(end, np.uint8), *self._device)
+        for output, (dtype, shape), offset in zip(self._names, formats, offsets, strict=True):
+            address = outputs.data_ptr() + int(offset)
+            binding.bind_output(output, *self._device, dtype.type, shape, address)
         options = RunOptions()
         options.add_run_config_entry("gpu_graph_id", str(len(staging)))
-        return _Capture(staging, buffer, outputs, binding, options)
+        return _Buffers(staging, image, outputs, layout, binding, options)

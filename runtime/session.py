@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from runtime.arrays import Array
-from runtime.cuda import ReplayRunner, cuda_provider
+from runtime.cuda import GPU_LOCK, ReplayRunner, can_replay, cuda_provider
 from runtime.errors import InputError, needs_extra, refusing
 
 Providers = Sequence[str | tuple[str, dict[str, Any]]]
@@ -33,7 +34,8 @@ class Session:
             import onnxruntime
 
         gpu = int(device.partition(":")[2] or 0)
-        chosen = providers or [cuda_provider(gpu) if cuda else "CPUExecutionProvider"]
+        replay = cuda and can_replay(onnxruntime.__version__)
+        chosen = providers or [cuda_provider(gpu, replay) if cuda else "CPUExecutionProvider"]
         wanted = [p if isinstance(p, str) else p[0] for p in chosen]
         _require(wanted, onnxruntime.get_available_providers(), "is not in this onnxruntime")
         if cuda and hasattr(onnxruntime, "preload_dlls"):
@@ -44,7 +46,10 @@ class Session:
         options.log_severity_level = 3 if cuda or providers else 4
         # Threads that spin between runs would take the cores from decoding and from the scorers.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        with refusing(f"{name} cannot be opened as an ONNX model on {device}"):
+        with (
+            GPU_LOCK if cuda else nullcontext(),
+            refusing(f"{name} cannot be opened as an ONNX model on {device}"),
+        ):
             self._session = onnxruntime.InferenceSession(
                 model, options, providers=chosen, enable_fallback=False
             )
@@ -58,7 +63,7 @@ class Session:
             self.input_shape: list[Any] = self._session.get_inputs()[0].shape
         _require(wanted, self._session.get_providers(), "did not start")
         self._name = name
-        self._replay = ReplayRunner(self._session, "cuda", gpu) if cuda else None
+        self._replay = ReplayRunner(self._session, "cuda", gpu) if replay else None
         self.accelerated = wanted != ["CPUExecutionProvider"]
 
     def run(self, batch: Array) -> dict[str, Array]:
