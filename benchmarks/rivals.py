@@ -13,7 +13,7 @@ from torch import Tensor
 from benchmarks.multi_pass import MultiLayerMahalanobis, odin
 from benchmarks.peers import peer
 from benchmarks.subject import Subject
-from benchmarks.timing import Call, seconds
+from benchmarks.timing import Call, best_time
 from runtime.arrays import Array
 from runtime.session import Session
 
@@ -39,10 +39,14 @@ def rivals(
     """They all start from normalised floats, while Detector starts from bytes."""
     torch.set_num_threads(threads)
     x, std = subject.tensor(images), subject.info.std
-    calls: dict[str, Call] = {BARE: partial(Session(bare, device, threads).run, x.numpy())}
+    calls: dict[str, Call] = {
+        BARE: partial(Session(bare, device, threads, tf32=True).run, x.numpy())
+    }
     module = copy.deepcopy(subject.require_module()).to(device)
     if device != "cpu":
         torch.backends.cudnn.benchmark = True
+        last: Call = partial(Session(bare, device, threads, tf32=True, nhwc=True).run, x.numpy())
+        calls[BARE] = min(calls[BARE], last, key=best_time)
         provider = ("CUDAExecutionProvider", {"device_id": torch.device(device).index or 0})
         calls[f"{BARE}, no CUDA graph"] = partial(
             Session(bare, providers=[provider]).run, x.numpy()
@@ -55,7 +59,7 @@ def rivals(
     layouts = {}
     for layout in (torch.contiguous_format, torch.channels_last):
         module.to(memory_format=layout)
-        layouts[layout] = min(seconds(timed(odin(module, std))) for _ in range(3))
+        layouts[layout] = best_time(timed(odin(module, std)))
     module.to(memory_format=min(layouts, key=layouts.__getitem__))
     calls["pytorch-ood energy"] = timed(torch.inference_mode()(peer.EnergyBased(module).predict))
     calls["pytorch-ood ODIN"] = timed(odin(module, std))

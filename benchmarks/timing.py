@@ -20,6 +20,12 @@ def seconds(call: Call) -> float:
     return time.perf_counter() - start
 
 
+def best_time(call: Call) -> float:
+    """The least of three runs, and of as many more as fit in a turn."""
+    times = [seconds(call) for _ in range(3)]
+    return min(times + [seconds(call) for _ in range(int(_TURN / min(times)))])
+
+
 def interleave(calls: Mapping[str, Call], duration: float) -> dict[str, Array]:
     """Each call's times in seconds. A call must return only when its work is done."""
     typical = {name: min(seconds(call) for _ in range(2)) for name, call in calls.items()}

@@ -1,4 +1,8 @@
-"""The back end of runtime.ops that emits standard ONNX nodes."""
+"""The back end of runtime.ops that emits standard ONNX nodes.
+
+On a GPU the number of kernels sets the time. A Reduce node of one row takes as long as five
+others, so ArgMax and Softmax stand in for it where they can.
+"""
 
 from typing import Any
 
@@ -73,10 +77,17 @@ class GraphOps:
         return self.emit("ReduceSum", x, ints(-1), keepdims=0)
 
     def max(self, x: Symbol) -> Symbol:
-        return self.emit("ReduceMax", x, ints(-1), keepdims=0)
+        return self._at_max(x, x)
 
     def argmax(self, x: Symbol) -> Symbol:
-        return self.emit("ArgMax", x, axis=-1, keepdims=0)
+        return self.emit("Squeeze", self.emit("ArgMax", x, axis=-1), ints(-1))
+
+    def log_sum_exp(self, x: Symbol) -> Symbol:
+        # Every element of the difference holds it, and the largest with the least rounding.
+        return self._at_max(x - self.emit("LogSoftmax", x), x)
+
+    def softmax(self, x: Symbol) -> Symbol:
+        return self.emit("Softmax", x)
 
     def kth_largest(self, x: Symbol, k: int) -> Symbol:
         top = self._add.node("TopK", [x.value, ints(k)], {}, outputs=2).outputs[0]
@@ -98,13 +109,16 @@ class GraphOps:
         return self.emit("Gather", table, index, axis=0)
 
     def count_below(self, ascending: Array, x: Symbol) -> Symbol:
-        below = self.emit(
-            "Cast", self.emit("Less", ascending, self.column(x)), to=ir.DataType.FLOAT
-        )
-        return self.emit("Cast", self.sum(below), to=ir.DataType.INT64)
+        counts = np.arange(len(ascending) + 1, dtype=np.float32)
+        below = self.emit("Less", np.append(np.float32(-np.inf), ascending), self.column(x))
+        return self.argmax(self.emit("Where", below, counts, -1.0))
 
     def where_zero(self, test: Symbol, x: Symbol, otherwise: float) -> Symbol:
         return self.emit("Where", self.emit("Equal", test, 0.0), x, otherwise)
+
+    def _at_max(self, values: Symbol, x: Symbol) -> Symbol:
+        chosen = self.emit("GatherElements", values, self.emit("ArgMax", x, axis=-1), axis=-1)
+        return self.emit("Squeeze", chosen, ints(-1))
 
 
 def _operand(x: object) -> ir.Value | Array:

@@ -83,7 +83,7 @@ def compile_standalone(
     content = serialise(model)
     _check_scores(content, network, calibration, examples)
     if frame_size and isinstance(recipe, ImageRecipe):
-        take_frames(model, recipe, *frame_size, frame_bgr)
+        take_frames(model, recipe, *frame_size, frame_bgr, network.info.target == "cuda")
         finish(model, metadata)
         content = serialise(model)
         _check_resize(model, recipe, frame_size, frame_bgr)
@@ -124,7 +124,7 @@ def _check_scores(
 
 def _check_resize(model: ir.Model, recipe: ImageRecipe, size: tuple[int, int], bgr: bool) -> None:
     """Leaves `model` cut down to its resize."""
-    cast = next(node for node in model.graph if node.op_type == "Cast")
+    cast = next(n for n in model.graph if (n.name or "").startswith("ood/input/Cast"))
     model.graph.outputs.clear()
     Builder(model.graph, "check").output(cast.outputs[0], "seen", ir.DataType.FLOAT)
     model.graph.outputs[0].shape = None

@@ -13,7 +13,13 @@ from export.class_names import read_class_names
 from export.graph import claim_name, serialise, sizes
 from export.input_spec import InputSpec, settle_input
 from export.options import Options
-from export.passes.batch_norm import Layer, choose, find_layers, fold_batch_norm
+from export.passes.batch_norm import (
+    Layer,
+    choose,
+    find_layers,
+    fold_batch_norm,
+    spell_out_batch_norm,
+)
 from export.passes.enlarge_gates import enlarge_gates
 from export.passes.finish import finish
 from export.passes.free_batch import free_batch
@@ -123,6 +129,7 @@ def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Expor
         bn_layers=[layer.name for layer in layers],
         head=HEAD if linear else [],
         normalisation=NORMALISATION if spec.mean else [],
+        target=options.target,
     )
     finish(model, info.to_metadata())
     content, change = serialise(model), None
@@ -146,11 +153,14 @@ def _apply_passes(
         take_bytes(model, spec.recipe, spec.mean, spec.std, spec.channels_last, spec.bgr)
     else:
         claim_name(model.graph, model.graph.inputs[0], "input")
-    fold_batch_norm(model, tapped=layers)
-    if options.target == "x86" and options.precision == "fp32":
+    gpu, fp32 = options.target == "cuda", options.precision == "fp32"
+    fold_batch_norm(model, tapped=layers, scale_first=gpu and fp32)
+    if options.target == "x86" and fp32:
         pad_channels(model)
         enlarge_gates(model)
-    add_taps(model, layers, few_kernels=options.target == "cuda")
+    add_taps(model, layers, few_kernels=gpu)
+    if gpu and options.precision != "int8":
+        spell_out_batch_norm(model)
     if options.winograd:
         use_winograd(model)
     return linear

@@ -31,9 +31,9 @@ class Calibration:
             score, why["member_p_values"] = self.scorer.explain(xp, x)
         else:
             score = self.scorer.score(xp, x)
-        confidence = 1.0 / xp.sum(xp.exp(x.logits - xp.column(xp.max(x.logits))))
+        confidence = xp.max(xp.softmax(x.logits))
         # Zero, unless something is NaN or infinite. Such an input is never accepted.
-        total = score + xp.sum(x.latent) + xp.sum(x.logits)
+        total = xp.sum(xp.concat([xp.column(score), x.latent, x.logits]))
         broken = total - total
         score = xp.where_zero(broken, score, _WORST)
         return {

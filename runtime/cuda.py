@@ -20,10 +20,12 @@ def can_replay(version: str) -> bool:
     return tuple(map(int, version.split(".")[:2])) >= (1, 30)
 
 
-def cuda_provider(gpu: int, replay: bool) -> tuple[str, dict[str, Any]]:
-    # TF32 keeps 10 bits of each product, which would move scores away from their calibration.
+def cuda_provider(gpu: int, replay: bool, tf32: bool, nhwc: bool) -> tuple[str, dict[str, Any]]:
     # With enable_cuda_graph, onnxruntime refuses a model with compute nodes left on the CPU.
-    options = {"device_id": gpu, "use_tf32": 0, "enable_cuda_graph": int(replay)}
+    options = {"use_tf32": int(tf32), "enable_cuda_graph": int(replay)}
+    # Naming even the default device makes onnxruntime print a warning about plugins.
+    options |= {"device_id": gpu} if gpu else {}
+    options |= {"prefer_nhwc": 1} if nhwc and replay else {}  # older builds may lack the option
     return "CUDAExecutionProvider", options
 
 

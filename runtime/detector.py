@@ -100,15 +100,16 @@ class Detector:
             workers = min(workers, math.ceil(len(images) / size)) or 1
         else:
             images = map(snapshot, images)
+        chunks: Iterable[list[Input] | Array] = chunked(images, size)
+        if isinstance(images, np.ndarray):
+            chunks = [images[start : start + size] for start in range(0, len(images), size)]
         # With few workers, each run needs all the threads to fill the cores.
         network = self._network.one_thread if 2 * workers > self._workers else self._network
 
-        def work(chunk: list[Input]) -> dict[str, Array]:
-            return self._judge(
-                [network.recipe.prepare(image, self._bgr) for image in chunk], network
-            )
+        def work(chunk: list[Input] | Array) -> dict[str, Array]:
+            return self._judge(network.prepare_all(chunk, self._bgr), network)
 
-        parts = list(ordered_map(work, chunked(images, size), workers))
+        parts = list(ordered_map(work, chunks, workers))
         if not parts:
             parts = [{name: array[:0] for name, array in self._judge([self._blank]).items()}]
         return self._verdicts({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
@@ -184,7 +185,9 @@ class Detector:
             )
         return self._calibration
 
-    def _judge(self, inputs: Sequence[Array], network: Network | None = None) -> dict[str, Array]:
+    def _judge(
+        self, inputs: Sequence[Array] | Array, network: Network | None = None
+    ) -> dict[str, Array]:
         network = network or self._network
         if self._calibration is None:
             return network.run(inputs)

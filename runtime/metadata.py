@@ -10,6 +10,13 @@ from runtime.errors import InputError, refusing
 from runtime.files import FORMAT_VERSION, check_version
 from runtime.preprocessing import ImageRecipe, Recipe, VectorRecipe
 
+_OPTIONAL = {"ood.target": "x86"}
+
+
+def targets_cuda(model: bytes) -> bool:
+    """Read from the file's bytes, since it decides how the session is opened."""
+    return b"\n\nood.target\x12\x04cuda" in model  # protobuf: each text follows a tag and a length
+
 
 @dataclass(frozen=True)
 class NetworkInfo:
@@ -24,6 +31,7 @@ class NetworkInfo:
     # Names of initializers: [weight, bias] and [scale, shift], or empty where there is none.
     head: list[str]
     normalisation: list[str]
+    target: str
 
     def to_metadata(self) -> dict[str, str]:
         values = asdict(self)
@@ -81,5 +89,6 @@ def _encode(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _decode(cls: type, metadata: Mapping[str, str]) -> dict[str, Any]:
-    texts = {f: metadata[f"ood.{f.name}"] for f in fields(cls) if f.name != "recipe"}
+    stored = (f for f in fields(cls) if f.name != "recipe")
+    texts = {f: (_OPTIONAL | dict(metadata))[f"ood.{f.name}"] for f in stored}
     return {f.name: text if f.type is str else json.loads(text) for f, text in texts.items()}

@@ -12,7 +12,7 @@ from runtime.arrays import Array, Features
 from runtime.data import Sample
 from runtime.errors import InputError
 from runtime.files import StrPath, check_readable
-from runtime.metadata import NetworkInfo, StandaloneInfo
+from runtime.metadata import NetworkInfo, StandaloneInfo, targets_cuda
 from runtime.preprocessing import FrameRecipe, Recipe
 from runtime.session import Providers, Session
 
@@ -38,7 +38,8 @@ class Network:
             )
         self.content = content
         self._threads = threads
-        self.session = Session(content, device, threads, providers, name=str(path))
+        fast = device != "cpu" and targets_cuda(content)
+        self.session = Session(content, device, threads, providers, str(path), tf32=fast, nhwc=fast)
         self.info = NetworkInfo.from_metadata(self.session.metadata, self.path)
         self.standalone = StandaloneInfo.from_metadata(self.session.metadata, self.path)
         self.recipe: Recipe | FrameRecipe = self.info.recipe
@@ -46,6 +47,11 @@ class Network:
             width, height = self.standalone.frame_size
             self.recipe = FrameRecipe(
                 height, width, self.recipe.shape[2], self.standalone.frame_bgr
+            )
+        if device != "cpu" and not fast and self.recipe.shape != self.info.recipe.shape:
+            raise InputError(
+                f"{path} resizes frames in a way that CUDA cannot. "
+                "Export with --target cuda and calibrate again, or open NAME.onnx instead."
             )
         shapes = self.session.shapes
         declared = [self.session.input_shape[1:], shapes.get("logits", [])[1:], "latent" in shapes]
@@ -68,15 +74,15 @@ class Network:
             return self
         return Network(self.path, threads=1, content=self.content)
 
-    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+    def run(self, inputs: Sequence[Array] | Array) -> dict[str, Array]:
         """Every output, for one or more prepared inputs."""
         if len(inputs) == 1:
             return self.session.run(inputs[0][None])
         starts = range(0, len(inputs), self.batch_size)
-        parts = [self.session.run(np.stack(inputs[i : i + self.batch_size])) for i in starts]
+        parts = [self.session.run(np.asarray(inputs[i : i + self.batch_size])) for i in starts]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def features(self, inputs: Sequence[Array]) -> Features[Array]:
+    def features(self, inputs: Sequence[Array] | Array) -> Features[Array]:
         outputs = self.run(inputs)
         absent = outputs["logits"][:, :0]
         return Features(
@@ -85,6 +91,14 @@ class Network:
             outputs.get("bn_mean", absent),
             outputs.get("bn_std", absent),
         )
+
+    def prepare_all(self, sources: Sequence[object] | Array, bgr: bool) -> list[Array] | Array:
+        first = sources[0]
+        prepared = self.recipe.prepare(first, bgr)
+        # An array's rows are all alike. Copying a large one again takes as long as a GPU's run.
+        if prepared is first and isinstance(sources, np.ndarray):
+            return sources
+        return [prepared, *(self.recipe.prepare(source, bgr) for source in sources[1:])]
 
     def prepare_each(self, samples: Iterable[Sample], bgr: bool = False) -> list[Array | str]:
         """Each sample's input array, or the reason why its file cannot be read."""

@@ -24,6 +24,8 @@ class Ops(Protocol):
     def sum(self, x: Tensor) -> Tensor: ...
     def max(self, x: Tensor) -> Tensor: ...
     def argmax(self, x: Tensor) -> Tensor: ...
+    def log_sum_exp(self, x: Tensor) -> Tensor: ...
+    def softmax(self, x: Tensor) -> Tensor: ...
     def kth_largest(self, x: Tensor, k: int) -> Tensor: ...
 
     def matmul(self, x: Tensor, matrix: Array) -> Tensor: ...
@@ -61,6 +63,14 @@ class NumpyOps:
 
     def argmax(self, x: Tensor) -> Tensor:
         return x.argmax(-1)
+
+    def log_sum_exp(self, x: Tensor) -> Tensor:
+        top = np.maximum.reduce(x, -1)
+        return top + np.log(np.add.reduce(np.exp(x - top[..., None]), -1))
+
+    def softmax(self, x: Tensor) -> Tensor:
+        odds = np.exp(x - np.maximum.reduce(x, -1, keepdims=True))
+        return odds / np.add.reduce(odds, -1, keepdims=True)
 
     def kth_largest(self, x: Tensor, k: int) -> Tensor:
         return np.partition(x, -k, axis=-1)[..., -k]
@@ -102,12 +112,6 @@ class OneThreadOps(NumpyOps):
 
 NUMPY: Ops = NumpyOps()
 ONE_THREAD: Ops = OneThreadOps()
-
-
-def log_sum_exp(xp: Ops, x: Tensor, top: Tensor | None = None) -> Tensor:
-    """`top` is the maximum of x, where the caller has it."""
-    top = xp.max(x) if top is None else top
-    return top + xp.log(xp.sum(xp.exp(x - xp.column(top))))
 
 
 def squared_length(xp: Ops, x: Tensor) -> Tensor:

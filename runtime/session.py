@@ -13,7 +13,10 @@ Providers = Sequence[str | tuple[str, dict[str, Any]]]
 
 
 class Session:
-    """A model with one input. `run` may be called from several threads at once."""
+    """A model with one input. `run` may be called from several threads at once.
+
+    On CUDA, `tf32` rounds each factor of a product to 10 bits, and `nhwc` keeps channels last.
+    """
 
     def __init__(
         self,
@@ -22,6 +25,8 @@ class Session:
         threads: int | None = None,
         providers: Providers | None = None,
         name: str = "The model",
+        tf32: bool = False,
+        nhwc: bool = False,
     ) -> None:
         if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
             raise InputError(f"device must be cpu, cuda or cuda:N, not {device!r}.")
@@ -35,7 +40,9 @@ class Session:
 
         gpu = int(device.partition(":")[2] or 0)
         replay = cuda and can_replay(onnxruntime.__version__)
-        chosen = providers or [cuda_provider(gpu, replay) if cuda else "CPUExecutionProvider"]
+        chosen = providers or [
+            cuda_provider(gpu, replay, tf32, nhwc) if cuda else "CPUExecutionProvider"
+        ]
         wanted = [p if isinstance(p, str) else p[0] for p in chosen]
         _require(wanted, onnxruntime.get_available_providers(), "is not in this onnxruntime")
         if cuda and hasattr(onnxruntime, "preload_dlls"):
@@ -62,12 +69,12 @@ class Session:
             self._input: str = self._session.get_inputs()[0].name
             self.input_shape: list[Any] = self._session.get_inputs()[0].shape
         _require(wanted, self._session.get_providers(), "did not start")
-        self._name = name
+        self._failure = f"{name} failed to run"
         self._replay = ReplayRunner(self._session, "cuda", gpu) if replay else None
         self.accelerated = wanted != ["CPUExecutionProvider"]
 
     def run(self, batch: Array) -> dict[str, Array]:
-        with refusing(f"{self._name} failed to run"):
+        with refusing(self._failure):
             if self._replay:
                 arrays = self._replay.run(batch)
             else:

@@ -5,6 +5,9 @@ Ensures: an untapped batch norm after a convolution is folded away. Before a tap
 convolution outputs standardised values. Their second moments then neither cancel in float32 nor
 overflow in float16, and their channels share one int8 range. Gamma and beta stay in the batch
 norm: real weights have gammas too close to zero to be divided out again.
+
+With `scale_first`, the convolution takes gamma and leaves all shifts to the batch norm, where that
+is as accurate. A float32 value loses nothing by a scale, and a GPU is left one addition to do.
 """
 
 from dataclasses import dataclass
@@ -12,8 +15,20 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import Builder, constant_input, operand, produced_by, prune, sizes, weights
+from export.graph import (
+    Builder,
+    constant_input,
+    infer_shapes,
+    operand,
+    produced_by,
+    prune,
+    sizes,
+    weights,
+)
 from runtime.arrays import Array
+
+# Below this gamma, squares underflow. Past this many deviations from zero, variances cancel.
+_LEAST_GAMMA, _MOST_SHIFT = 1e-12, 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,9 @@ class Layer:
 
     @property
     def std(self) -> Array:
-        return np.sqrt(weights(self.node, 4) + self.epsilon)
+        """Negative for a channel whose convolution has taken a negative gamma."""
+        sign: Array = self.node.meta.get("sign", np.ones(1))
+        return np.asarray(sign * np.sqrt(weights(self.node, 4) + self.epsilon))
 
 
 def find_layers(graph: ir.Graph) -> list[Layer]:
@@ -64,7 +81,7 @@ def positions(total: int, count: int, deepest: bool) -> list[int]:
     return [int((i + 0.5) * total / count) for i in range(count)]
 
 
-def fold_batch_norm(model: ir.Model, tapped: list[Layer]) -> None:
+def fold_batch_norm(model: ir.Model, tapped: list[Layer], scale_first: bool = False) -> None:
     add = Builder(model.graph, "fold")
     keep = {layer.node for layer in tapped}
     for layer in find_layers(model.graph):
@@ -72,15 +89,43 @@ def fold_batch_norm(model: ir.Model, tapped: list[Layer]) -> None:
         conv = produced_by(source, "Conv")
         if conv is None or len(source.uses()) > 1 or constant_input(conv, 1) is None:
             continue
-        scale, shift = 1 / layer.std, -layer.mean / layer.std
-        if node in keep:
+        bias = 0 if constant_input(conv, 2) is None else weights(conv, 2)
+        gamma, scale, shift = weights(node, 1), 1 / layer.std, (bias - layer.mean) / layer.std
+        if node not in keep:
+            scale = scale * gamma
+            add.set_input(conv, 2, shift * gamma + weights(node, 2))
+            node.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
+        elif (
+            scale_first and np.abs(gamma).min() > _LEAST_GAMMA and np.abs(shift).max() < _MOST_SHIFT
+        ):
+            scale = scale * gamma
+            conv.resize_inputs(2)
+            for index, array in ((1, np.abs(gamma)), (3, -shift * gamma), (4, gamma**2)):
+                add.set_input(node, index, array)
+            node.attributes["epsilon"] = ir.AttrFloat32("epsilon", 0)
+            node.meta["sign"] = np.sign(gamma)
+        else:
+            add.set_input(conv, 2, shift)
             add.set_input(node, 3, np.zeros_like(scale))
             add.set_input(node, 4, np.full_like(scale, 1 - layer.epsilon))
-        else:
-            scale, shift = scale * weights(node, 1), shift * weights(node, 1) + weights(node, 2)
-            node.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
         kernel = weights(conv, 1)
-        bias = 0 if constant_input(conv, 2) is None else weights(conv, 2)
         add.set_input(conv, 1, kernel * scale.reshape(-1, *[1] * (kernel.ndim - 1)))
-        add.set_input(conv, 2, bias * scale + shift)
     prune(model)
+
+
+def as_affine(layer: Layer) -> tuple[Array, Array]:
+    """Each channel's scale and shift."""
+    scale = weights(layer.node, 1) / np.abs(layer.std)
+    return scale, weights(layer.node, 2) - scale * layer.mean
+
+
+def spell_out_batch_norm(model: ir.Model) -> None:
+    """As Mul and Add, because cuDNN's channels-last batch norm takes several times as long."""
+    add = Builder(model.graph, "affine")
+    for layer in find_layers(model.graph):
+        x = operand(layer.node)
+        if axes := len(sizes(x)[2:]):
+            scale, shift = (array.reshape(1, -1, *[1] * axes) for array in as_affine(layer))
+            scaled = x if np.allclose(scale, 1, rtol=1e-6, atol=0) else add("Mul", x, scale)
+            layer.node.outputs[0].replace_all_uses_with(add("Add", scaled, shift))
+    infer_shapes(model)

@@ -14,7 +14,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from export.graph import Builder, infer_shapes, prune, sizes, weights
+from export.graph import Builder, infer_shapes, operand, prune, sizes
+from export.passes.batch_norm import as_affine, find_layers
 from runtime.arrays import Array
 
 # Operators with float-only inputs, or whose sums need the range.
@@ -99,13 +100,10 @@ def _batch_norm_as_convolution(model: ir.Model) -> None:
     """onnxruntime has an int8 depthwise convolution, but no int8 batch norm."""
     infer_shapes(model)
     add = Builder(model.graph, "affine")
-    for node in list(model.graph):
-        if node.op_type == "BatchNormalization" and len(sizes(node.outputs[0])) == 4:
-            gamma, beta, mean, variance = (weights(node, index) for index in range(1, 5))
-            scale = gamma / np.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
-            kernel, bias = scale.reshape(-1, 1, 1, 1), beta - scale * mean
-            result = add(
-                "Conv", node.inputs[0], kernel, bias, group=len(scale), kernel_shape=[1, 1]
-            )
-            node.outputs[0].replace_all_uses_with(result)
+    for layer in find_layers(model.graph):
+        if len(sizes(x := operand(layer.node))) == 4:
+            scale, shift = as_affine(layer)
+            kernel = scale.reshape(-1, 1, 1, 1)
+            result = add("Conv", x, kernel, shift, group=len(scale), kernel_shape=[1, 1])
+            layer.node.outputs[0].replace_all_uses_with(result)
     prune(model)

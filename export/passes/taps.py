@@ -25,6 +25,8 @@ from runtime.arrays import Array
 SCOPE = "ood/taps"
 # CUDA graph capture rejects a Concat of more than 32 inputs.
 _MAX_CONCAT = 32
+# A GPU reads a matrix of this many values, zeros and all, faster than it starts two more kernels.
+_MAX_DENSE = 1_500_000
 
 
 def add_taps(model: ir.Model, layers: list[Layer], few_kernels: bool = False) -> None:
@@ -51,6 +53,8 @@ def add_taps(model: ir.Model, layers: list[Layer], few_kernels: bool = False) ->
         offset[column] = -(share * layer.mean / layer.std).sum()
 
     private = [_width(source) for source in order if readers[source] == 1]
+    if few_kernels and of_mean.size < _MAX_DENSE:
+        private = []
     bn_mean = add("Add", _sparse_product(add, mean, of_mean, private), offset)
     bn_std = add("Sqrt", _sparse_product(add, variance, of_variance, private))
     add.output(bn_mean, "bn_mean", ir.DataType.FLOAT, len(layers))
@@ -80,8 +84,7 @@ def _moments(add: Builder, order: list[ir.Value], few_kernels: bool) -> tuple[ir
     parts, starts, end = [], {}, 0
     for group in groups.values():
         x = _concat(add, group)
-        # These operators stay in onnxruntime's blocked layout; Reduce*, Pow and Sub do not.
-        parts += [add("GlobalAveragePool", x), add("GlobalAveragePool", add("Mul", x, x))]
+        parts += _by_products(add, x, sizes(group[0])) if few_kernels else _by_pooling(add, x)
         width = sum(map(_width, group))
         for source in group:
             starts[source] = np.array([end, end + width])
@@ -92,6 +95,20 @@ def _moments(add: Builder, order: list[ir.Value], few_kernels: bool) -> tuple[ir
     rows = np.concatenate([starts[s] + np.arange(0, _width(s), step)[:, None] for s in order])
     mean, square = (add("Flatten", add("Gather", runs, r // step, axis=1)) for r in rows.T)
     return mean, square
+
+
+def _by_pooling(add: Builder, x: ir.Value) -> list[ir.Value]:
+    """These operators stay in onnxruntime's blocked x86 layout; Reduce*, Pow and Sub do not."""
+    return [add("GlobalAveragePool", x), add("GlobalAveragePool", add("Mul", x, x))]
+
+
+def _by_products(add: Builder, x: ir.Value, shape: list[int | None]) -> list[ir.Value]:
+    """cuBLAS is faster than cuDNN's pooling. In a channels-last session the Transpose is free."""
+    positions = math.prod(size or 0 for size in shape[2:])
+    x = add("Transpose", x, perm=[0, *range(2, len(shape)), 1])
+    x = add("Reshape", x, ints(0, positions, -1))
+    average = np.full((1, positions), 1 / positions)
+    return [add("Flatten", add("MatMul", average, y)) for y in (x, add("Mul", x, x))]
 
 
 def _concat(add: Builder, parts: list[ir.Value]) -> ir.Value:

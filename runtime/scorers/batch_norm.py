@@ -4,7 +4,7 @@ low-order deep feature statistics"."""
 from dataclasses import dataclass
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, log_sum_exp, squared_length
+from runtime.ops import Ops, Tensor, squared_length
 from runtime.scorers.whitening import Points
 
 STATISTICS = ("mean", "std", "both")
@@ -46,4 +46,4 @@ class BnOneClass:
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
         scaled = (statistics(xp, x, self.which) - self.centre) * self.scale
         kernels = self.support.closeness(xp, scaled) + self.log_alpha
-        return 0.5 * squared_length(xp, scaled) - log_sum_exp(xp, kernels)
+        return 0.5 * squared_length(xp, scaled) - xp.log_sum_exp(kernels)

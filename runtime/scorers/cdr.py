@@ -9,7 +9,7 @@ density's temperature, so squared distances come out as d^2 / T.
 from dataclasses import dataclass
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, log_sum_exp, squared_length
+from runtime.ops import Ops, Tensor, squared_length
 from runtime.scorers.whitening import Points, Whitening
 
 
@@ -20,7 +20,7 @@ class Posterior:
 
     def mean_log(self, xp: Ops, logits: Tensor) -> Tensor:
         cooled = logits / self.temperature
-        return xp.sum(cooled * self.shares) - log_sum_exp(xp, cooled)
+        return xp.sum(cooled * self.shares) - xp.log_sum_exp(cooled)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class CdrKde:
     def log_densities(self, xp: Ops, latent: Tensor) -> Tensor:
         white = self.whiten(latent, xp)
         kernels = xp.take(self.references.closeness(xp, white), self.index) + self.log_weights
-        return log_sum_exp(xp, kernels) - xp.column(0.5 * squared_length(xp, white))
+        return xp.log_sum_exp(kernels) - xp.column(0.5 * squared_length(xp, white))
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
         mean_log_density = xp.sum(self.log_densities(xp, x.latent)) / len(self.index)

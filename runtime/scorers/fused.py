@@ -13,7 +13,7 @@ class-angle and density share one whitening of unit-length latents.
 from dataclasses import dataclass
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, log_sum_exp, squared_length
+from runtime.ops import Ops, Tensor, squared_length
 from runtime.scorers.cdr import Posterior
 from runtime.scorers.whitening import Whitening
 
@@ -36,7 +36,7 @@ class Discriminants:
             total = xp.matmul(statistics, self.on_statistics) + total
         if self.on_latent is not None:
             total = xp.matmul(unit, self.on_latent) + total
-        return log_sum_exp(xp, total)
+        return xp.log_sum_exp(total)
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,9 @@ class Members:
         square = squared_length(xp, white)
         tapped = any(d.on_statistics is not None for d in self.discriminants)
         statistics = log_statistics(xp, x) if tapped else None
-        top = xp.max(x.logits)
         scores = [
-            -log_sum_exp(xp, x.logits, top),
-            -top / length,
+            -xp.log_sum_exp(x.logits),
+            -xp.max(x.logits) / length,
             -xp.max(xp.matmul(white, self.directions)) / xp.sqrt(square + 1e-30),
             0.5 * square + self.posterior.mean_log(xp, x.logits),
             *(discriminant(xp, statistics, unit) for discriminant in self.discriminants),

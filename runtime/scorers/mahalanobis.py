@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runtime.arrays import Features
-from runtime.ops import Ops, Tensor, log_sum_exp, squared_length
+from runtime.ops import Ops, Tensor, squared_length
 from runtime.scorers.whitening import Points, Whitening
 
 
@@ -27,4 +27,4 @@ class Gem:
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
         white = self.whiten(x.latent, xp)
-        return 0.5 * squared_length(xp, white) - log_sum_exp(xp, self.means.closeness(xp, white))
+        return 0.5 * squared_length(xp, white) - xp.log_sum_exp(self.means.closeness(xp, white))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runtime.arrays import Features
-from runtime.ops import Ops, Tensor, log_sum_exp
+from runtime.ops import Ops, Tensor
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Energy:
     """-log sum exp(l). Liu et al. 2020."""
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        return -log_sum_exp(xp, x.logits)
+        return -xp.log_sum_exp(x.logits)
 
 
 @dataclass(frozen=True)
@@ -36,5 +36,4 @@ class GradNorm:
     classes: int
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        softmax = xp.exp(x.logits - xp.column(log_sum_exp(xp, x.logits)))
-        return -xp.sum(xp.abs(x.latent)) * xp.sum(xp.abs(softmax - 1 / self.classes))
+        return -xp.sum(xp.abs(x.latent)) * xp.sum(xp.abs(xp.softmax(x.logits) - 1 / self.classes))

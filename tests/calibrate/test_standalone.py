@@ -65,7 +65,9 @@ def test_nan_is_never_accepted(network, scorer):
         ({}, None, True),
     ],
 )
-def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr):
+@pytest.mark.parametrize("target", ["x86", "cuda"])
+def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr, target):
+    options = options | {"target": target}
     network = export(
         module, tmp_path / "n.onnx", size=16, mean=CIFAR.mean, std=CIFAR.std, **options
     ).path
@@ -82,7 +84,7 @@ def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr):
 
 
 def test_a_file_that_disagrees_is_not_written(network, monkeypatch):
-    monkeypatch.setattr("calibrate.graph_ops.GraphOps.log", lambda self, x: self.sqrt(x))
+    monkeypatch.setattr("calibrate.graph_ops.GraphOps.log_sum_exp", lambda self, x: self.max(x))
     with pytest.raises(InputError, match="differ from NumPy's"):
         calibrate(network, CALIBRATION, scorer="energy")
     assert list(network.parent.iterdir()) == [network]

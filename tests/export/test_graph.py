@@ -14,6 +14,7 @@ from export import export
 from export.architectures.cifar import DenseNet
 from export.passes import batch_norm
 from runtime import InputError
+from runtime.metadata import targets_cuda
 from runtime.network import Network
 from tests.models import assert_matches_hooks, by_hooks, scrambled, small_net
 from tests.pictures import blotches, stripes
@@ -89,15 +90,29 @@ def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
     assert [(i.name, i.type.tensor_type.elem_type) for i in model.graph.input] == [("image", 2)]
     assert all(entry.key.startswith("ood.") for entry in model.metadata_props)
     assert b".py" not in calibrated.read_bytes()
+    assert not targets_cuda(calibrated.read_bytes())
 
 
-def test_dead_channels_and_large_offsets_keep_their_statistics(tmp_path):
+@pytest.mark.parametrize("target", ["x86", "cuda"])
+def test_dead_channels_and_large_offsets_keep_their_statistics(tmp_path, target):
     module = small_net()
     with torch.no_grad():
         module[0].weight[0], module[1].running_var[0], module[1].running_mean[0] = 0, 0, 5
         module[0].bias[0] = 5
         module[1].weight[1], module[1].bias[1] = 1e-7, 3
-    assert_matches_hooks(export(module, tmp_path / "n.onnx", size=16).path, module)
+    assert_matches_hooks(export(module, tmp_path / "n.onnx", size=16, target=target).path, module)
+
+
+@pytest.mark.parametrize(("gamma", "products"), [(-0.5, 0), (1e-11, 0), (-1e-20, 1), (0, 1)])
+def test_cuda_moves_gamma_into_the_convolution_where_it_can(tmp_path, gamma, products):
+    module = small_net()
+    with torch.no_grad():
+        module[1].weight.fill_(0.7), module[4].weight.fill_(-0.7)
+        module[1].weight[1], module[1].bias[1] = gamma, 3
+    path = export(module, tmp_path / "n.onnx", size=16, target="cuda").path
+    assert_matches_hooks(path, module)
+    assert sum(n.name.startswith("affine/Mul") for n in onnx.load(path).graph.node) == products
+    assert targets_cuda(path.read_bytes())
 
 
 def frozen():
@@ -196,10 +211,15 @@ def test_fewer_layers_are_columns_of_all_layers(module, calibrated, tmp_path, de
     np.testing.assert_allclose(few.features(images).bn_std, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("target", ["x86", "cuda"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.005), ("int8", 0.06)])
-def test_reduced_precision_keeps_predictions_and_statistics(module, tmp_path, precision, tolerance):
+def test_reduced_precision_keeps_predictions_and_statistics(
+    module, tmp_path, precision, tolerance, target
+):
     data = stripes(200, seed=3)
-    result = export(module, tmp_path / "n.onnx", size=16, precision=precision, data=data)
+    result = export(
+        module, tmp_path / "n.onnx", size=16, precision=precision, data=data, target=target
+    )
     model, network = onnx.load(result.path), Network(result.path)
     onnx.checker.check_model(model, full_check=True)
     stored = onnx.TensorProto.FLOAT16 if precision == "fp16" else onnx.TensorProto.INT8
@@ -213,7 +233,7 @@ def test_reduced_precision_keeps_predictions_and_statistics(module, tmp_path, pr
 
 
 def test_the_self_check_stops_a_wrong_rewrite(tmp_path, monkeypatch):
-    def broken(model, tapped):
+    def broken(model, tapped, **_):
         batch_norm.fold_batch_norm(model, tapped)
         batch_norm.Builder(model.graph, "bug").set_input(tapped[0].node, 2, np.ones(6))
 
