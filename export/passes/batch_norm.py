@@ -18,7 +18,6 @@ import onnx_ir as ir
 from export.graph import (
     Builder,
     constant_input,
-    infer_shapes,
     operand,
     produced_by,
     prune,
@@ -128,4 +127,4 @@ def spell_out_batch_norm(model: ir.Model) -> None:
             scale, shift = (array.reshape(1, -1, *[1] * axes) for array in as_affine(layer))
             scaled = x if np.allclose(scale, 1, rtol=1e-6, atol=0) else add("Mul", x, scale)
             layer.node.outputs[0].replace_all_uses_with(add("Add", scaled, shift))
-    infer_shapes(model)
+    prune(model)

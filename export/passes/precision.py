@@ -14,8 +14,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from export.graph import Builder, infer_shapes, operand, prune, sizes
+from export.graph import Builder, infer_shapes, ints, operand, prune, sizes
 from export.passes.batch_norm import as_affine, find_layers
+from export.passes.image_input import NORMALISATION
 from runtime.arrays import Array
 
 # Operators with float-only inputs, or whose sums need the range.
@@ -65,6 +66,7 @@ def to_int8(model: ir.Model, batches: Iterable[Array]) -> ir.Model:
     from onnxruntime import quantization
 
     _batch_norm_as_convolution(model)
+    _normalise_whole_rows(model)
     name = model.graph.inputs[0].name
     feeds = ({name: batch} for batch in batches)
 
@@ -106,4 +108,14 @@ def _batch_norm_as_convolution(model: ir.Model) -> None:
             kernel = scale.reshape(-1, 1, 1, 1)
             result = add("Conv", x, kernel, shift, group=len(scale), kernel_shape=[1, 1])
             layer.node.outputs[0].replace_all_uses_with(result)
+    prune(model)
+
+
+def _normalise_whole_rows(model: ir.Model) -> None:
+    """onnxruntime runs int8 with channels last, where it applies three values at a time slowly."""
+    add = Builder(model.graph, "ood/input")
+    for constant in filter(None, map(model.graph.initializers.get, NORMALISATION)):
+        (node,) = constant.consumers()
+        width = sizes(model.graph.inputs[0])[2] or 1
+        node.replace_input_with(1, add("Expand", constant, ints(1, 1, width)))
     prune(model)

@@ -16,7 +16,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import Builder, constant_input, infer_shapes, ints, operand, sizes, weights
+from export.graph import Builder, constant_input, ints, operand, prune, sizes, weights
 from runtime.arrays import Array
 
 # Where the polynomials are evaluated, besides infinity, by m. These keep rounding near 1e-5.
@@ -30,7 +30,7 @@ def use_winograd(model: ir.Model) -> None:
     for node in list(model.graph):
         if _is_plain_3x3(node) and (m := _tile_side(node)):
             node.outputs[0].replace_all_uses_with(_convolve(add, node, m))
-    infer_shapes(model)
+    prune(model)
 
 
 def _is_plain_3x3(node: ir.Node) -> bool:

@@ -79,6 +79,14 @@ def test_winograd_convolutions_match_hooks(tmp_path, size, widths, settings, rew
     assert (b"winograd/" in path.read_bytes()) == rewritten
 
 
+def test_winograd_leaves_a_model_without_wide_convolutions_as_it_is(tmp_path):
+    module = scrambled(torchvision.models.mobilenet_v3_small(num_classes=4), (64, 64))
+    plain, asked = (
+        export(module, tmp_path / f"{w}.onnx", size=64, winograd=w) for w in (False, True)
+    )
+    assert plain.path.read_bytes() == asked.path.read_bytes()
+
+
 def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
     model = onnx.load(calibrated)
     onnx.checker.check_model(model, full_check=True)
