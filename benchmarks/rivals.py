@@ -15,6 +15,7 @@ from benchmarks.peers import peer
 from benchmarks.subject import Subject
 from benchmarks.timing import Call, best_time
 from runtime.arrays import Array
+from runtime.cuda import cuda_provider
 from runtime.session import Session
 
 BARE = "bare classifier"
@@ -47,7 +48,9 @@ def rivals(
         torch.backends.cudnn.benchmark = True
         last: Call = partial(Session(bare, device, threads, tf32=True, nhwc=True).run, x.numpy())
         calls[BARE] = min(calls[BARE], last, key=best_time)
-        provider = ("CUDAExecutionProvider", {"device_id": torch.device(device).index or 0})
+        provider = cuda_provider(
+            torch.device(device).index or 0, replay=False, tf32=True, nhwc=False
+        )
         calls[f"{BARE}, no CUDA graph"] = partial(
             Session(bare, providers=[provider]).run, x.numpy()
         )

@@ -127,6 +127,11 @@ def _findings(
     excess = excess_alarms(rate, checked, {} if options.flag_camera_changes else changes)
     problems = [training_set_warning(training), *excess]
     notes = [*gathered.notes, missing_classes_warning(training, network.info.classes)]
+    if network.info.target == "cuda" and options.device == "cpu":
+        notes.append(
+            "A GPU runs this network in TF32, which moves scores a little. If your images are "
+            "nearly identical, calibrate with --device cuda."
+        )
     fit = accuracy_and_loss(training)
     detected = {
         name: rates_by_kind(f, training.outliers, "outliers", rate) for name, f in fitted.items()

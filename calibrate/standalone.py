@@ -110,6 +110,8 @@ def _add_verdicts(graph: ir.Graph, calibration: Calibration) -> None:
 def _check_scores(
     content: bytes, network: Network, calibration: Calibration, examples: list[Array]
 ) -> None:
+    if network.session.accelerated:  # both on the CPU, since a GPU may round differently
+        network = Network(network.path, content=network.content)
     expected = calibration.judge(NUMPY, network.features(examples))["score"]
     got = Session(content, name="The standalone file").run(np.stack(examples))["score"]
     # Without its unused taps, a reduced network fuses other operators, which round differently.

@@ -18,7 +18,7 @@ from runtime.errors import InputError
 from runtime.files import StrPath, check_writable, companion, write_files
 from runtime.images import Input
 from runtime.network import Network
-from runtime.ops import ONE_THREAD
+from runtime.ops import NUMPY, ONE_THREAD
 from runtime.parallel import chunked, cores, ordered_map
 from runtime.reset import threshold_from
 from runtime.session import Providers
@@ -192,8 +192,9 @@ class Detector:
         if self._calibration is None:
             return network.run(inputs)
         features = network.features(inputs)
+        ops = NUMPY if network.session.accelerated else ONE_THREAD
         with np.errstate(all="ignore"):
-            return self._calibration.judge(ONE_THREAD, features)
+            return self._calibration.judge(ops, features)
 
     def _verdicts(self, judged: dict[str, Array]) -> Verdicts:
         label, p_value = judged["label"], judged["p_value"]

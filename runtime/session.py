@@ -10,6 +10,10 @@ from runtime.cuda import GPU_LOCK, ReplayRunner, can_replay, cuda_provider
 from runtime.errors import InputError, needs_extra, refusing
 
 Providers = Sequence[str | tuple[str, dict[str, Any]]]
+_MIXED = (
+    "If it has operators that CUDA lacks, as int8 does, use the CPU, or give Detector "
+    'providers=["CUDAExecutionProvider"], which leaves those to the CPU.'
+)
 
 
 class Session:
@@ -55,7 +59,7 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         with (
             GPU_LOCK if cuda else nullcontext(),
-            refusing(f"{name} cannot be opened as an ONNX model on {device}"),
+            refusing(f"{name} cannot be opened as an ONNX model on {device}", _MIXED * cuda),
         ):
             self._session = onnxruntime.InferenceSession(
                 model, options, providers=chosen, enable_fallback=False

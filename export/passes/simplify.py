@@ -11,7 +11,7 @@ from onnx_ir.passes import common
 from onnxscript.optimizer import fold_constants
 
 from export.graph import Builder, constant_input, infer_shapes, operand, prune, sizes
-from export.passes.pin_reshapes import pin_reshapes
+from export.passes.pin_shapes import pin_shapes
 
 _FOLD_LIMIT = 2**26
 
@@ -20,7 +20,7 @@ def simplify(model: ir.Model) -> None:
     common.InlinePass()(model)
     common.RemoveInitializersFromInputsPass()(model)
     _keep_layer_names(model.graph)
-    pin_reshapes(model)
+    pin_shapes(model)
     # Each round of folding reveals shapes that let the next fold more.
     for _ in range(4):
         infer_shapes(model)

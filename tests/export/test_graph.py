@@ -87,6 +87,13 @@ def test_winograd_leaves_a_model_without_wide_convolutions_as_it_is(tmp_path):
     assert plain.path.read_bytes() == asked.path.read_bytes()
 
 
+def test_a_transformer_computes_nothing_from_shapes_but_its_batch(tmp_path):
+    module = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2, num_classes=4)
+    nodes = onnx.load(export(module, tmp_path / "n.onnx", size=32).path).graph.node
+    kinds = [node.op_type for node in nodes]
+    assert kinds.count("Shape") == 1 and "Where" not in kinds
+
+
 def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
     model = onnx.load(calibrated)
     onnx.checker.check_model(model, full_check=True)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime
 import pytest
+import timm
 from torch import nn
 
 from calibrate import calibrate
@@ -52,6 +53,21 @@ def test_every_scorer(network, for_cuda, scorer):
             calibrate(path, CALIBRATION, scorer=scorer, device="cuda").standalone, tolerance
         )
         assert_agree(path, tolerance)
+
+
+def test_a_transformer(tmp_path):
+    module = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2, num_classes=4)
+    network = export(module, tmp_path / "n.onnx", size=32, target="cuda").path
+    assert_agree(calibrate(network, CALIBRATION, independent=True).standalone, HALF)
+
+
+def test_int8_is_refused_with_a_remedy(module, tmp_path):
+    network = export(module, tmp_path / "n.onnx", size=SIDE, precision="int8", data=IMAGES).path
+    calibrate(network, CALIBRATION, scorer="energy", keep_normalisation=True)
+    with pytest.raises(InputError, match="providers="):
+        Detector(network, device="cuda")
+    mixed = Detector(network, providers=["CUDAExecutionProvider"]).detect_batch(IMAGES)
+    assert np.mean(mixed.label == Detector(network).detect_batch(IMAGES).label) > 0.9
 
 
 def test_half_precision(for_cuda):
