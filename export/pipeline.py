@@ -27,6 +27,7 @@ from export.passes.head import HEAD, expose_latent
 from export.passes.image_input import NORMALISATION, take_bytes
 from export.passes.logits import keep_logits
 from export.passes.pad_channels import pad_channels
+from export.passes.repeat_tokens import repeat_tokens
 from export.passes.simplify import simplify
 from export.passes.taps import add_taps
 from export.passes.winograd import use_winograd
@@ -151,6 +152,8 @@ def _apply_passes(
     linear = expose_latent(model, count)
     if isinstance(spec.recipe, ImageRecipe):
         take_bytes(model, spec.recipe, spec.mean, spec.std, spec.channels_last, spec.bgr)
+        if options.target == "cuda":
+            repeat_tokens(model)
     else:
         claim_name(model.graph, model.graph.inputs[0], "input")
     gpu, fp32 = options.target == "cuda", options.precision == "fp32"

@@ -27,10 +27,12 @@ SCOPE = "ood/taps"
 _MAX_CONCAT = 32
 # A GPU reads a matrix of this many values, zeros and all, faster than it starts two more kernels.
 _MAX_DENSE = 1_500_000
+# A few long sums leave most of a GPU idle, so a larger map is averaged one axis at a time.
+_LONGEST_SUM = 4096
 
 
 def add_taps(model: ir.Model, layers: list[Layer], few_kernels: bool = False) -> None:
-    """`few_kernels` joins the tensors of one resolution before reducing them, which suits a GPU."""
+    """`few_kernels` is for a GPU: it joins the tensors of one resolution before reducing them."""
     if not layers:
         return
     add = Builder(model.graph, SCOPE)
@@ -103,12 +105,21 @@ def _by_pooling(add: Builder, x: ir.Value) -> list[ir.Value]:
 
 
 def _by_products(add: Builder, x: ir.Value, shape: list[int | None]) -> list[ir.Value]:
-    """cuBLAS is faster than cuDNN's pooling. In a channels-last session the Transpose is free."""
-    positions = math.prod(size or 0 for size in shape[2:])
+    """cuBLAS is faster than cuDNN's pooling, and in a channels-last session no Transpose runs.
+
+    The tensor is the left factor, or onnxruntime would upload tables of pointers on every run.
+    """
+    sides = [size or 0 for size in shape[2:]]
+    steps = sides if math.prod(sides) > _LONGEST_SUM else [math.prod(sides)]
     x = add("Transpose", x, perm=[0, *range(2, len(shape)), 1])
-    x = add("Reshape", x, ints(0, positions, -1))
-    average = np.full((1, positions), 1 / positions)
-    return [add("Flatten", add("MatMul", average, y)) for y in (x, add("Mul", x, x))]
+    x = add("Reshape", x, ints(0, steps[0], -1))
+    both = [x, add("Mul", x, x)]
+    for index, count in enumerate(steps):
+        if index:
+            both = [add("Reshape", y, ints(0, count, -1)) for y in both]
+        average = np.full((count, 1), 1 / count)
+        both = [add("MatMul", add("Transpose", y, perm=[0, 2, 1]), average) for y in both]
+    return [add("Flatten", y) for y in both]
 
 
 def _concat(add: Builder, parts: list[ir.Value]) -> ir.Value:

@@ -87,11 +87,18 @@ def test_winograd_leaves_a_model_without_wide_convolutions_as_it_is(tmp_path):
     assert plain.path.read_bytes() == asked.path.read_bytes()
 
 
-def test_a_transformer_computes_nothing_from_shapes_but_its_batch(tmp_path):
+@pytest.mark.parametrize(("target", "shapes"), [("x86", 1), ("cuda", 0)])
+def test_a_transformer_asks_for_no_shape_but_its_batch(tmp_path, target, shapes):
     module = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2, num_classes=4)
-    nodes = onnx.load(export(module, tmp_path / "n.onnx", size=32).path).graph.node
+    nodes = onnx.load(export(module, tmp_path / "n.onnx", size=32, target=target).path).graph.node
     kinds = [node.op_type for node in nodes]
-    assert kinds.count("Shape") == 1 and "Where" not in kinds
+    assert kinds.count("Shape") == shapes and "Where" not in kinds
+
+
+def test_cuda_averages_a_large_map_in_two_steps(tmp_path):
+    module = small_net()
+    path = export(module, tmp_path / "n.onnx", size=(80, 60), target="cuda").path
+    assert_matches_hooks(path, module)
 
 
 def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
