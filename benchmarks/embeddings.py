@@ -57,10 +57,8 @@ def _embed(texts: list[str], name: str) -> Tensor:
         from transformers import AutoModel, AutoTokenizer
 
     tokenise, encoder = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name).eval()
-    order, parts = (
-        np.argsort([len(text) for text in texts]),
-        [],
-    )  # so that batches need little padding
+    order = np.argsort([len(text) for text in texts])  # so that batches need little padding
+    parts = []
     for rows in chunked(order, 32):
         batch = tokenise(
             [texts[i] for i in rows], padding=True, truncation=True, return_tensors="pt"

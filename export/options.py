@@ -32,7 +32,8 @@ class Options:
     bn_deepest: tap the deepest layers instead of evenly spread ones.
     precision: "fp32", "fp16" or "int8".
     data: typical inputs, which int8 needs; with any precision the self-check also runs on them.
-    target: the hardware to lay the graph out for: "x86", "arm" or "cuda". It runs on all three.
+    target: the hardware to lay the graph out for: "x86", "arm" or "cuda". Any file runs on any
+        CPU. On a GPU, a "cuda" file runs in TF32 and the others in full float32.
     winograd: rewrite wide 3x3 convolutions to be faster on one CPU thread. fp32 only.
     """
 

@@ -148,15 +148,15 @@ def _apply_passes(
     model: ir.Model, spec: InputSpec, layers: list[Layer], count: int, options: Options
 ) -> bool:
     """Returns whether the head is linear."""
+    gpu, fp32 = options.target == "cuda", options.precision == "fp32"
     free_batch(model)
     linear = expose_latent(model, count)
     if isinstance(spec.recipe, ImageRecipe):
         take_bytes(model, spec.recipe, spec.mean, spec.std, spec.channels_last, spec.bgr)
-        if options.target == "cuda":
+        if gpu:
             repeat_tokens(model)
     else:
         claim_name(model.graph, model.graph.inputs[0], "input")
-    gpu, fp32 = options.target == "cuda", options.precision == "fp32"
     fold_batch_norm(model, tapped=layers, scale_first=gpu and fp32)
     if options.target == "x86" and fp32:
         pad_channels(model)

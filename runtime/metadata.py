@@ -10,7 +10,7 @@ from runtime.errors import InputError, refusing
 from runtime.files import FORMAT_VERSION, check_version
 from runtime.preprocessing import ImageRecipe, Recipe, VectorRecipe
 
-_OPTIONAL = {"ood.target": "x86"}
+_OPTIONAL = {"ood.target": "x86"}  # what a file without the key means
 
 
 def targets_cuda(model: bytes) -> bool:

@@ -16,6 +16,8 @@ from PIL import Image
 
 from runtime.arrays import Array, Features
 from runtime.images import to_picture
+from runtime.ops import NUMPY
+from runtime.scorers.fused import log_statistics
 
 _NEIGHBOURHOOD = 0.05
 _DIMENSIONS = 256
@@ -37,7 +39,7 @@ def group_scenes(features: Features[Array], layout: Array, independent: bool = F
         return np.arange(count)
     latent, white = _principal(features.latent)
     if features.bn_std.size:
-        statistics = np.hstack([features.bn_mean, np.log(features.bn_std + 1e-3)])
+        statistics = log_statistics(NUMPY, features)
         standard = statistics / (statistics.std(axis=0) + 1e-6)
         white = np.hstack([white, _principal(standard)[1]]) * np.float32(0.5**0.5)
     layout = _unit(layout - layout.mean(axis=0))

@@ -15,15 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import (
-    Builder,
-    constant_input,
-    operand,
-    produced_by,
-    prune,
-    sizes,
-    weights,
-)
+from export.graph import Builder, constant_input, operand, produced_by, prune, sizes, weights
 from runtime.arrays import Array
 
 # Below this gamma, squares underflow. Past this many deviations from zero, variances cancel.
@@ -90,13 +82,12 @@ def fold_batch_norm(model: ir.Model, tapped: list[Layer], scale_first: bool = Fa
             continue
         bias = 0 if constant_input(conv, 2) is None else weights(conv, 2)
         gamma, scale, shift = weights(node, 1), 1 / layer.std, (bias - layer.mean) / layer.std
+        accurate = np.abs(gamma).min() > _LEAST_GAMMA and np.abs(shift).max() < _MOST_SHIFT
         if node not in keep:
             scale = scale * gamma
             add.set_input(conv, 2, shift * gamma + weights(node, 2))
             node.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
-        elif (
-            scale_first and np.abs(gamma).min() > _LEAST_GAMMA and np.abs(shift).max() < _MOST_SHIFT
-        ):
+        elif scale_first and accurate:
             scale = scale * gamma
             conv.resize_inputs(2)
             for index, array in ((1, np.abs(gamma)), (3, -shift * gamma), (4, gamma**2)):

@@ -83,6 +83,16 @@ def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr, targ
         Detector(path).detect(noise(1, side=20)[0])
 
 
+def test_a_cuda_network_calibrated_on_a_cpu_gets_a_note(module, network, tmp_path):
+    options = {"size": 16, "mean": CIFAR.mean, "std": CIFAR.std, "target": "cuda"}
+    for path, noted in (
+        (export(module, tmp_path / "c.onnx", **options).path, True),
+        (network, False),
+    ):
+        notes = calibrate(path, CALIBRATION, scorer="energy").notes
+        assert any("--device cuda" in note for note in notes) == noted
+
+
 def test_a_file_that_disagrees_is_not_written(network, monkeypatch):
     monkeypatch.setattr("calibrate.graph_ops.GraphOps.log_sum_exp", lambda self, x: self.max(x))
     with pytest.raises(InputError, match="differ from NumPy's"):

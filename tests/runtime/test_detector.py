@@ -16,7 +16,7 @@ from PIL import Image
 
 import runtime
 from runtime import Detector, InputError
-from runtime.cuda import ReplayRunner
+from runtime.cuda import ReplayRunner, can_replay
 from tests.pictures import CLASSES, frames_of, noise, stripes
 
 IMAGES, LABELS = stripes(600, seed=2)
@@ -40,6 +40,13 @@ def test_it_accepts_inliers_and_flags_outliers(detector):
     detector.false_alarm_rate = 0.01
     blanks = [np.full((16, 16, 3), level, np.uint8) for level in (0, 128, 255, (0, 90, 200))]
     assert detector.detect_batch([*blanks, *noise(20)]).is_ood.all()
+
+
+def test_an_array_of_differently_sized_images_is_resized(detector):
+    images = np.empty(2, object)
+    images[0], images[1] = IMAGES[0], stripes(1, 0, side=40)[0][0]
+    expected = [detector.detect(image).score for image in images]
+    np.testing.assert_allclose(detector.detect_batch(images).score, expected, atol=1e-4)
 
 
 def test_every_kind_of_source_gives_one_verdict(detector, calibrated, tmp_path):
@@ -174,6 +181,10 @@ def test_bound_buffers_are_safe_across_batch_sizes_and_threads(calibrated):
     for batch, outputs in zip(batches, results, strict=True):
         for got, expected in zip(outputs, session.run(None, {"image": batch}), strict=True):
             np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_cuda_graphs_wait_for_the_onnxruntime_that_replays_them_safely():
+    assert [can_replay(v) for v in ("1.9.0", "1.29.1", "1.30.0", "2.0.0")] == [0, 0, 1, 1]
 
 
 def test_it_imports_nothing_heavy(calibrated):
