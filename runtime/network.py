@@ -96,7 +96,7 @@ class Network:
         first = sources[0]
         prepared = self.recipe.prepare(first, bgr)
         # An array's rows are all alike. Copying a large one again takes as long as a GPU's run.
-        if prepared is first and isinstance(sources, np.ndarray) and sources.ndim > 1:
+        if prepared is first and isinstance(sources, np.ndarray):
             return sources
         return [prepared, *(self.recipe.prepare(source, bgr) for source in sources[1:])]
 

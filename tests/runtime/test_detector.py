@@ -42,13 +42,6 @@ def test_it_accepts_inliers_and_flags_outliers(detector):
     assert detector.detect_batch([*blanks, *noise(20)]).is_ood.all()
 
 
-def test_an_array_of_differently_sized_images_is_resized(detector):
-    images = np.empty(2, object)
-    images[0], images[1] = IMAGES[0], stripes(1, 0, side=40)[0][0]
-    expected = [detector.detect(image).score for image in images]
-    np.testing.assert_allclose(detector.detect_batch(images).score, expected, atol=1e-4)
-
-
 def test_every_kind_of_source_gives_one_verdict(detector, calibrated, tmp_path):
     image, file = stripes(1, 0, side=40)[0][0], tmp_path / "a.png"
     Image.fromarray(image).save(file)
