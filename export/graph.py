@@ -59,6 +59,10 @@ class Builder:
             node.resize_inputs(index + 1)
         node.replace_input_with(index, self.constant(array))
 
+    def batch_shape(self, *rest: int) -> ir.Value:
+        """[batch, *rest], with the batch size read from the graph's input as it runs."""
+        return self("Concat", self("Shape", self.graph.inputs[0], end=1), ints(*rest), axis=0)
+
     def output(self, value: ir.Value, name: str, dtype: ir.DataType, *widths: int) -> None:
         """Make `value` the graph's next output, with shape [batch, *widths]."""
         if value.producer() is None or value.is_graph_output():

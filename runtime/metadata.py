@@ -55,7 +55,7 @@ class NetworkInfo:
                     raise ValueError(error) from error
             else:
                 recipe = VectorRecipe(tuple(json.loads(metadata["ood.shape"])))
-            return cls(recipe=recipe, **_decode(cls, metadata))
+            return cls(recipe=recipe, **_decode(cls, {**_OPTIONAL, **metadata}))
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,5 @@ def _encode(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _decode(cls: type, metadata: Mapping[str, str]) -> dict[str, Any]:
-    stored = (f for f in fields(cls) if f.name != "recipe")
-    texts = {f: (_OPTIONAL | dict(metadata))[f"ood.{f.name}"] for f in stored}
+    texts = {f: metadata[f"ood.{f.name}"] for f in fields(cls) if f.name != "recipe"}
     return {f.name: text if f.type is str else json.loads(text) for f, text in texts.items()}

@@ -24,7 +24,7 @@ def free_batch(model: ir.Model) -> None:
             if node.op_type == "Reshape" and operand(node) in batched:
                 _free_reshape(add, node, fixed)
             elif node.op_type == "Concat" and node.attributes.get_int("axis") != 0:
-                _repeat_constants(add, node, source)
+                _repeat_constants(add, node)
     source.shape = ir.Shape(["batch", *rest])
     infer_shapes(model)
 
@@ -41,11 +41,10 @@ def _free_reshape(add: Builder, node: ir.Node, fixed: int) -> None:
     add.set_input(node, 1, ints(*known))
 
 
-def _repeat_constants(add: Builder, node: ir.Node, source: ir.Value) -> None:
+def _repeat_constants(add: Builder, node: ir.Node) -> None:
     """A transformer's class token, which was folded to the fixed batch size."""
     for index in range(len(node.inputs)):
         token = constant_input(node, index)
         if token is not None and token.ndim > 1:
-            rows = add("Shape", source, end=1)
-            shape = add("Concat", rows, ints(*token.shape[1:]), axis=0)
+            shape = add.batch_shape(*token.shape[1:])
             node.replace_input_with(index, add("Expand", token[:1], shape))

@@ -12,7 +12,7 @@ is the target of a Reshape that changes along one axis, and of an Expand but for
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import Builder, exposing, ints, operand, prune, sizes
+from export.graph import Builder, exposing, operand, prune, sizes
 from runtime.session import Session
 
 _BATCHES = (2, 5)
@@ -21,8 +21,7 @@ _BATCHES = (2, 5)
 def pin_shapes(model: ir.Model) -> None:
     graph = model.graph
     batch, *rest = sizes(graph.inputs[0])
-    uses = _uses_of_shapes(graph)
-    if batch is not None or not uses:
+    if batch is not None or not (uses := _uses_of_shapes(graph)):
         return
     add = Builder(graph, "pin")
     # A target may hold 0 or -1, so what counts is the shape that comes out.
@@ -45,8 +44,7 @@ def pin_shapes(model: ir.Model) -> None:
         elif not changed and a.dtype != np.float64:
             add.set_input(node, index, a)
         elif (node.op_type, index, changed) == ("Expand", 1, [0]) and (a[0], b[0]) == _BATCHES:
-            rows = add("Shape", graph.inputs[0], end=1)
-            node.replace_input_with(1, add("Concat", rows, ints(*a[1:]), axis=0))
+            node.replace_input_with(1, add.batch_shape(*a[1:]))
     prune(model)
 
 

@@ -3,7 +3,7 @@
 Shape arithmetic runs on the CPU, which rules out CUDA graphs.
 
 Requires: the input is `image`; shapes inferred.
-Ensures: the outputs are unchanged. No float constant is expanded along the batch axis alone.
+Ensures: the outputs are unchanged. No float constant is expanded to a `Builder.batch_shape`.
 """
 
 import numpy as np
