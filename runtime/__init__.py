@@ -2,6 +2,10 @@
 
 from runtime.detector import Detector
 from runtime.errors import InputError
+from runtime.telemetry import switch_off_telemetry
 from runtime.verdict import Verdict, Verdicts
 
 __all__ = ["Detector", "InputError", "Verdict", "Verdicts"]
+
+# Every package imports this one first, and none loads onnxruntime before that.
+switch_off_telemetry()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from PIL import Image
 
-from runtime.errors import InputError, MissingExtraError, needs_extra
+from runtime.errors import InputError, InternalError, MissingExtraError, needs_extra
 from runtime.parallel import cores
 
 
@@ -30,6 +30,11 @@ def run_command(work: Callable[[], int]) -> int:
         return 141
     except (InputError, MissingExtraError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except InternalError as error:
+        if os.environ.get("OODGATE_DEBUG"):
+            raise
+        print(f"error: {error} Set OODGATE_DEBUG=1 to see the traceback.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

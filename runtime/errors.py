@@ -14,6 +14,10 @@ class MissingExtraError(ImportError):
     """An optional part of the install is absent. The message holds the pip command."""
 
 
+class InternalError(RuntimeError):
+    """oodgate itself is at fault. The exception that it was raised from has the details."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import into the pip command that fixes it."""
@@ -40,7 +44,7 @@ def refusing(problem: str, remedy: str = "") -> Iterator[None]:
     """
     try:
         yield
-    except (InputError, ImportError):
+    except (InputError, InternalError, ImportError):
         raise
     except Exception as error:
         raise InputError(f"{problem} ({brief(error)}). {remedy}".strip()) from error
