@@ -95,7 +95,9 @@ def _calibrate(subject: Subject, device: str) -> None:
     found = extract(network, open_data(images), Plan(corrupted=Quota(1, 55)))
     training = found.training(np.arange(len(images)) % classes, independent=True)
     fitted = cross_fit(training, ["fused"])["fused"]
-    calibration = Calibration("fused", fitted.scorer, fitted.threshold, 0.05, network.hash)
+    calibration = Calibration.of_new_fit(
+        "fused", fitted.scorer, fitted.threshold, 0.05, network.hash
+    )
     standalone = compile_standalone(network, calibration, list(images[:2]))
     path = partial(companion, subject.path)
     write_files({path("npz"): dump_calibration(calibration), path("onnx"): standalone})

@@ -18,7 +18,7 @@ from calibrate.training import Extras, Training
 from runtime.arrays import Array, Features
 from runtime.calibration import Calibration
 from runtime.calibration_file import dump_calibration
-from runtime.parallel import cores
+from runtime.cores import cores
 from runtime.scenes import group_scenes
 
 

@@ -99,6 +99,8 @@ def load_study(args: argparse.Namespace, folder: Path) -> Study:
     features = partial(_features, network, args.cache)
     pool = features(args.inliers, plan)
     labels = match_labels(pool.labels, pool.features.logits.argmax(axis=1), network.info.classes)
+    if labels.problem:
+        raise InputError(labels.problem)
     stems = [path.stem for path in args.ood]
     paths = {p.stem if stems.count(p.stem) == 1 else str(p): p for p in args.ood}
     outliers = {name: features([path], Plan()).features for name, path in paths.items()}

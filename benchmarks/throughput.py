@@ -17,11 +17,11 @@ from calibrate.camera import harmless_changes
 from calibrate.extract import CHANGED, CORRUPTED, JITTERED
 from runtime import Detector
 from runtime.arrays import Array
+from runtime.cores import cores
 from runtime.data import open_data
 from runtime.files import companion
 from runtime.images import to_picture
 from runtime.network import Network
-from runtime.parallel import cores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,11 +10,14 @@ from calibrate.camera import harmless_changes, jitter
 from calibrate.corruptions import CORRUPTIONS
 from calibrate.training import Extras, Training
 from runtime.arrays import Array, Features, join
-from runtime.data import Dataset, Sample
+from runtime.bit_depth import check_range_is_used
+from runtime.cores import cores
+from runtime.data import Dataset
 from runtime.errors import InputError
 from runtime.images import to_picture
 from runtime.network import Network
-from runtime.parallel import chunked, cores, ordered_map
+from runtime.prepared import Prepared, Skipped, map_prepared
+from runtime.preprocessing import ImageRecipe
 from runtime.scenes import group_scenes, layouts
 
 Progress = Callable[[int], object]
@@ -67,6 +70,8 @@ class Extraction:
     skipped: list[str] = field(default_factory=list)
     # A random few of the prepared inputs by row, for the checks that run the network again.
     kept: dict[int, Array] = field(default_factory=dict)
+    # The largest value of each 16-bit file that does not state its depth.
+    brightest: list[int] = field(default_factory=list)
 
     def training(self, labels: Array, independent: bool = False) -> Training:
         """`labels` are class numbers, negative where unknown."""
@@ -80,8 +85,7 @@ class Extraction:
 
 @dataclass(frozen=True)
 class _Result:
-    sample: Sample
-    pixels: Array
+    sample: Prepared
     features: Features[Array]  # the input's row, then its copies'
     copies: list[tuple[str, str]]  # sort and kind
     layout: Array
@@ -94,33 +98,21 @@ def extract(
     """`network` should have one thread: each core decodes and runs chunks of its own."""
     wanted = plan if plan and network.info.normalisation else Plan()
 
-    def work(chunk: list[tuple[int, Sample]]) -> list[_Result | str]:
-        prepared = network.prepare_each(sample for _, sample in chunk)
-        stacks = [
-            []
-            if isinstance(pixels, str)
-            else list(_with_copies(pixels, index, dataset.size, wanted))
-            for (index, _), pixels in zip(chunk, prepared, strict=True)
-        ]
-        inputs = [pixels for stack in stacks for _, _, pixels in stack]
-        features = network.features(inputs) if inputs else None
-        results: list[_Result | str] = []
+    def work(chunk: list[Prepared]) -> Iterator[_Result]:
+        stacks = [list(_with_copies(x.pixels, x.index, dataset.size, wanted)) for x in chunk]
+        features = network.features([pixels for stack in stacks for _, _, pixels in stack])
         end = 0
-        for (_, sample), pixels, stack in zip(chunk, prepared, stacks, strict=True):
+        for item, stack in zip(chunk, stacks, strict=True):
             start, end = end, end + len(stack)
-            if isinstance(pixels, str) or features is None:
-                results.append(str(pixels))
-                continue
-            thumbnail = _thumbnail(pixels) if wanted.thumbnails else b""
+            thumbnail = _thumbnail(item.pixels) if wanted.thumbnails else b""
             copies = [(sort, kind) for sort, kind, _ in stack[1:]]
-            results.append(
-                _Result(sample, pixels, features[start:end], copies, layouts([pixels]), thumbnail)
-            )
-        return results
+            yield _Result(item, features[start:end], copies, layouts([item.pixels]), thumbnail)
 
-    chunks = chunked(enumerate(dataset.samples), network.chunk_size)
-    stream = (result for results in ordered_map(work, chunks, cores()) for result in results)
-    return _collect(stream, dataset.name, progress or (lambda _: None))
+    results = map_prepared(work, dataset.samples, network.recipe, network.chunk_size, cores())
+    found = _collect(results, dataset.name, progress or (lambda _: None))
+    if isinstance(network.recipe, ImageRecipe) and network.recipe.bit_depth is None:
+        check_range_is_used(dataset.name, found.brightest)
+    return found
 
 
 def _with_copies(
@@ -145,27 +137,29 @@ def _thumbnail(pixels: Array) -> bytes:
     return file.getvalue()
 
 
-def _collect(results: Iterator[_Result | str], name: str, progress: Progress) -> Extraction:
+def _collect(results: Iterator[_Result | Skipped], name: str, progress: Progress) -> Extraction:
     good: list[tuple[str, str | int | None, bytes]] = []
-    parts, cells, skipped = [], [], []
+    parts, cells, skipped, brightest = [], [], [], []
     tags: list[tuple[int, str, str]] = []
     reservoir: dict[int, tuple[int, Array]] = {}
     random = np.random.default_rng(0)
     for result in results:
         progress(1)
-        if isinstance(result, str):
-            skipped.append(result)
+        if isinstance(result, Skipped):
+            skipped.append(result.reason)
         elif not result.features[:1].finite()[0]:
             skipped.append(f"{result.sample.name} gives NaN or infinite activations.")
         else:
             row = len(good)
             good.append((result.sample.name, result.sample.label, result.thumbnail))
             parts.append(result.features)
+            if result.sample.brightest is not None:
+                brightest.append(result.sample.brightest)
             cells.append(result.layout)
             tags += [(row, "", ""), *((row, *copy) for copy in result.copies)]
             slot = row if row < _KEPT_INPUTS else int(random.integers(row + 1))
             if slot < _KEPT_INPUTS:
-                reservoir[slot] = (row, result.pixels)
+                reservoir[slot] = (row, result.sample.pixels)
     if not good:
         raise InputError(f"{name} holds no usable input. {next(iter(skipped), '')}".strip())
     features = join(parts)
@@ -175,4 +169,6 @@ def _collect(results: Iterator[_Result | str], name: str, progress: Progress) ->
     names, labels, thumbnails = map(list, zip(*good, strict=True))
     own = features[sort == ""]
     kept = dict(reservoir.values())
-    return Extraction(own, np.vstack(cells), extras, names, labels, thumbnails, skipped, kept)
+    return Extraction(
+        own, np.vstack(cells), extras, names, labels, thumbnails, skipped, kept, brightest
+    )

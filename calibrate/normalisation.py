@@ -5,6 +5,7 @@ a misfit alone is no objection: another convention must fit clearly better.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -13,10 +14,11 @@ from scipy.stats import entropy
 from export.options import CIFAR, IMAGENET, UNIT
 from export.passes.image_input import scale_and_shift
 from runtime.arrays import Array, Features, join
+from runtime.cores import cores
 from runtime.errors import InputError
 from runtime.labels import match_labels
 from runtime.network import Network
-from runtime.parallel import chunked, cores, ordered_map
+from runtime.parallel import chunked, ordered_map
 
 Convention = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -39,6 +41,15 @@ class _Sample:
     inputs: list[Array]
     features: Features[Array]
     labels: list[str | int | None]
+
+    @cached_property
+    def swapped(self) -> Features[Array]:
+        """The features with red and blue exchanged."""
+        return _run(self.network, [pixels[..., ::-1] for pixels in self.inputs])
+
+    @cached_property
+    def swapped_gain(self) -> float:
+        return self.accuracy_gain(self.swapped)
 
     def correct(self, features: Features[Array]) -> Array:
         # Matched anew for each trial: under a wrong convention, right labels match nothing.
@@ -95,7 +106,7 @@ def _better_conventions(sample: _Sample) -> list[Convention]:
         gain = sample.accuracy_gain(trial)
         if tapped and gain > -2 and misfit(trial) < misfit(sample.features) / 2:
             by_fit.append((misfit(trial), convention))
-        elif gain > 3:
+        elif gain > max(3, sample.swapped_gain):
             by_accuracy.append((-gain, convention))
     close = [entry for entry in sorted(by_fit) if entry[0] < 1.7 * min(by_fit)[0]]
     return [convention for _, convention in close or sorted(by_accuracy)[:1]]
@@ -103,9 +114,7 @@ def _better_conventions(sample: _Sample) -> list[Convention]:
 
 def _prefers_swapped_channels(sample: _Sample) -> bool:
     """Layer averages barely show the channel order, but the strength of the top logit does."""
-    swapped = _run(sample.network, [pixels[..., ::-1] for pixels in sample.inputs])
-    gain = sample.accuracy_gain(swapped)
-    ours, theirs = sample.features.logits, swapped.logits
+    gain, ours, theirs = sample.swapped_gain, sample.features.logits, sample.swapped.logits
     rise = theirs.max(axis=1) - ours.max(axis=1)
     clear = rise.mean() > max(4 * rise.std() / np.sqrt(len(rise)), 0.2 * ours.max(axis=1).std())
     # Where colour is the class, swapping channels can make a model sure of one wrong answer.

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from runtime.calibration_file import check_replaceable
 from runtime.command import run_command
+from runtime.cores import cores
 from runtime.detector import Detector
 from runtime.errors import InputError
 from runtime.files import check_writable, companion
-from runtime.parallel import cores
 from runtime.rows import FORMATS, row_writer
 from runtime.summary import Summary
 
@@ -26,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("data", type=Path, nargs="+", help="folders, images or .npz files")
     add("--calibration", type=Path, metavar="FILE", help="default: NAME.ood.npz")
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
-    add("--format", choices=FORMATS, default="table")
+    add("--format", choices=FORMATS, help="default: table")
     add("--summary", action="store_true", help="end with the flagged share, its cause and the time")
     add("--false-alarm-rate", type=float, metavar="RATE", help="default: the calibration's")
     add(
@@ -48,19 +49,22 @@ def _open(args: argparse.Namespace, threads: int | None) -> Detector:
 
 
 def _score(args: argparse.Namespace) -> int:
+    if args.independent:
+        raise InputError("--independent applies to --reset-threshold only. Leave it out.")
     # One thread a run and one run a core gets through more images than all cores on each run.
     detector = _open(args, threads=1)
+    kind = args.format or "table"
     start, summary = time.perf_counter(), Summary()
     results = chain.from_iterable([detector.scan(data, cores()) for data in args.data])
     write = None
     for name, result in results:
-        write = write or row_writer(args.format, sys.stdout, detector.classes)
+        write = write or row_writer(kind, sys.stdout, detector.classes)
         write(name, result)
         summary.add(result)
     sys.stdout.flush()
     if args.summary:
         text = summary.describe(detector.false_alarm_rate, time.perf_counter() - start)
-        print(f"\n{text}", file=sys.stdout if args.format == "table" else sys.stderr)
+        print(f"\n{text}", file=sys.stdout if kind == "table" else sys.stderr)
     if summary.errors:
         total = summary.errors + summary.scored
         print(f"error: {summary.errors} of {total} images could not be read.", file=sys.stderr)
@@ -70,8 +74,11 @@ def _score(args: argparse.Namespace) -> int:
 def _reset(args: argparse.Namespace) -> int:
     if len(args.data) > 1:
         raise InputError("--reset-threshold takes one folder or .npz file.")
+    if args.summary or args.format:
+        raise InputError("--reset-threshold prints no verdicts. Leave out --summary and --format.")
     inputs = [args.network, args.calibration or companion(args.network, "npz"), *args.data]
     check_writable(args.reset_threshold, inputs)
+    check_replaceable(args.reset_threshold, with_scorer=True)
     detector = _open(args, threads=None)
     for reason in detector.reset_threshold(args.data[0], args.independent):
         print(f"skipped {reason}")

@@ -9,6 +9,7 @@ import numpy as np
 
 from runtime.arrays import Array
 
+CUDA = "CUDAExecutionProvider"
 # While onnxruntime captures a graph, a CUDA call from any other thread fails and spoils it.
 GPU_LOCK = threading.Lock()
 _ALIGNMENT = 256  # cudaMalloc's, which kernels may count on
@@ -25,8 +26,8 @@ def cuda_provider(gpu: int, replay: bool, tf32: bool, nhwc: bool) -> tuple[str, 
     options = {"use_tf32": int(tf32), "enable_cuda_graph": int(replay)}
     # Naming even the default device makes onnxruntime print a warning about plugins.
     options |= {"device_id": gpu} if gpu else {}
-    options |= {"prefer_nhwc": 1} if nhwc and replay else {}  # older builds may lack the option
-    return "CUDAExecutionProvider", options
+    options |= {"prefer_nhwc": 1} if nhwc else {}  # older builds lack the option
+    return CUDA, options
 
 
 @dataclass(frozen=True)

@@ -3,34 +3,37 @@
 import math
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from runtime.arrays import Array
+from runtime.decoding import FileContent, decode_now, decode_pages, identify
 from runtime.errors import InputError, refusing
 from runtime.files import StrPath, check_readable
-from runtime.images import MAX_PIXELS, SUFFIXES
+from runtime.folders import list_images
+from runtime.images import MAX_PIXELS, MOST_CHANNELS
 
 Data = StrPath | Iterable[Any]
-T = TypeVar("T")
+# A folder's name, a class number, or None where it is unknown.
+Label = str | int | None
 
-# Photos that Pillow cannot read are listed all the same, so that they are reported, not ignored.
-_LISTED = SUFFIXES | {".heic", ".heif", ".avif"}
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN")
+# No camera rewrites a larger file from frame to frame, and holding many would fill the memory.
+_LARGEST_SNAPSHOT = 2**26
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One input, not yet decoded. Its label is a folder's name, a class number or unknown."""
+    """One input, which may not be decoded yet."""
 
     name: str
     source: object
-    label: str | int | None = None
+    label: Label = None
 
 
 @dataclass(frozen=True)
@@ -40,17 +43,21 @@ class Dataset:
     name: str
     samples: Iterator[Sample]
     size: int | None
+    # For a folder: each subfolder that holds images, as the names that lead to it.
+    folders: frozenset[tuple[str, ...]] = frozenset()
 
 
-def open_data(data: Data) -> Dataset:
+def open_data(data: Data, without: Collection[Path] = ()) -> Dataset:
+    """Open any kind of DATA. A folder's files and subfolders `without` are left out."""
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         if path.is_dir():
-            return _open_folder(path)
+            return _open_folder(path, without)
         check_readable(path, max_bytes=2**50)
         if path.suffix.lower() == ".npz":
             return _open_npz(path)
-        return Dataset(str(path), iter([Sample(str(path), path)]), 1)
+        _, pages = identify(str(path))
+        return Dataset(str(path), _file_samples(str(path), pages, None), pages)
     if isinstance(data, np.ndarray):
         return Dataset("the array", _unbatch([data]), len(data))
     if is_labelled_batch(data):
@@ -60,32 +67,23 @@ def open_data(data: Data) -> Dataset:
     return Dataset("the data", _unbatch(data), None)
 
 
-def _open_folder(root: Path) -> Dataset:
-    files: list[str] = []
-    ancestors = {str(root): {root.resolve()}}
-    for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
-        above = ancestors.pop(folder)
-        visible = (s for s in subfolders if not s.startswith(".") and s not in _SYSTEM_FOLDERS)
-        # A link to a folder above itself would never end.
-        subfolders[:] = sorted(s for s in visible if Path(folder, s).resolve() not in above)
-        ancestors |= {str(Path(folder, s)): above | {Path(folder, s).resolve()} for s in subfolders}
-        files += (
-            str(Path(folder, name))
-            for name in sorted(names)
-            if not name.startswith(".") and Path(name).suffix.lower() in _LISTED
-        )
-    if not files:
-        raise InputError(f"{root} holds no images. Expected JPEG, PNG, WebP, BMP or TIFF files.")
+def _open_folder(root: Path, without: Collection[Path]) -> Dataset:
+    files = list_images(root, without)
 
-    def sample(file: str) -> Sample:
-        parts = Path(file).relative_to(root).parts
-        return Sample(file, file, parts[0] if len(parts) > 1 else None)
+    def samples() -> Iterator[Sample]:
+        for file in files:
+            yield from _file_samples(file.path, file.pages, next(iter(file.folders), None))
 
-    return Dataset(str(root), map(sample, files), len(files))
+    size = sum(file.pages for file in files)
+    return Dataset(str(root), samples(), size, frozenset(file.folders for file in files))
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _file_samples(path: str, pages: int, label: Label) -> Iterator[Sample]:
+    if pages == 1:
+        yield Sample(path, path, label)
+        return
+    for number, page in enumerate(decode_pages(path, pages)):
+        yield Sample(f"{path}[{number}]", page, label)
 
 
 def _open_npz(path: Path) -> Dataset:
@@ -105,6 +103,12 @@ def _open_npz(path: Path) -> Dataset:
         labels = None
         if "labels" in keys:
             with archive.open("labels.npy") as member:
+                if _read_header(member)[2].hasobject:
+                    raise InputError(
+                        f"{path} holds `labels` as Python objects, which could run code when "
+                        "loaded. Save them as labels.astype(int) or labels.astype(str)."
+                    )
+                member.seek(0)
                 labels = np.lib.format.read_array(member)
     given = _labels(labels, shape[0], str(path))
 
@@ -127,10 +131,12 @@ def _read_header(member: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return np.lib.format.read_array_header_2_0(member)
 
 
-def _labels(labels: Any, count: int, name: str) -> list[str | int]:
+def _labels(labels: Any, count: int, name: str) -> list[Label]:
     if labels is None:
         return []
     array = np.asarray(labels)
+    if array.dtype.hasobject:  # as from pandas
+        array = np.array(array.tolist())
     whole = array.dtype.kind in "iubf" and np.all(np.mod(array, 1) == 0)
     if array.shape not in ((count,), (count, 1)) or not (whole or array.dtype.kind == "U"):
         raise InputError(
@@ -153,27 +159,74 @@ def is_labelled_batch(batch: Any) -> bool:
 
 
 def is_one_input(array: Array) -> bool:
-    """Whether an array is one vector or one image, grey or not, rather than a batch."""
-    image = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3))
-    return array.ndim == 1 or (array.dtype == np.uint8 and image)
+    """Whether an array is one vector or one image, rather than a batch."""
+    if array.ndim == 1:
+        return True
+    if array.dtype not in (np.uint8, np.uint16):
+        return False
+    # Three planes count as one image, which is then refused, and not as three grey ones.
+    return array.ndim == 2 or (
+        array.ndim == 3 and (array.shape[2] <= MOST_CHANNELS or len(array) == 3)
+    )
 
 
-def snapshot(source: T) -> T:
-    """A copy of an array, since a stream may fill the same buffer with its next frame."""
-    return cast(T, source.copy()) if isinstance(source, np.ndarray) else source
+def snapshot(source: object) -> object:
+    """Return an input as it is now, since a stream may put its next frame in the same place."""
+    if isinstance(source, np.ndarray):
+        return source.copy()
+    if isinstance(source, bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, Image.Image):
+        return decode_now(source)
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if path.is_file() and os.access(path, os.R_OK) and path.stat().st_size < _LARGEST_SNAPSHOT:
+            return FileContent(os.fspath(source), path.read_bytes())
+    return source
+
+
+def snapshots(sources: Iterable[object]) -> Iterable[object]:
+    """Return inputs that stay as they are while a stream moves on and other threads read them."""
+    _refuse_lost_frames(sources)
+    # Two threads must not load one PIL image at the same time.
+    if not isinstance(sources, list | tuple) or _repeated_images(sources):
+        return map(snapshot, sources)
+    return sources
+
+
+def _repeated_images(sources: Sequence[object]) -> list[Image.Image]:
+    images = [source for source in sources if isinstance(source, Image.Image)]
+    times = Counter(map(id, images))
+    return [image for image in images if times[id(image)] > 1]
+
+
+def _refuse_lost_frames(sources: object) -> None:
+    if not isinstance(sources, list | tuple):
+        return
+    if any(getattr(image, "is_animated", False) for image in _repeated_images(sources)):
+        raise InputError(
+            "The list holds one animated PIL image several times, and so only its last frame. "
+            "Pass ImageSequence.Iterator(image) itself, without making a list of it."
+        )
 
 
 def _unbatch(batches: Iterable[Any]) -> Iterator[Sample]:
     count = 0
+    _refuse_lost_frames(batches)
     for batch in batches:
         inputs, labels = batch if is_labelled_batch(batch) else (batch, None)
-        if isinstance(inputs, str | os.PathLike | bytes | Image.Image):
+        _refuse_lost_frames(inputs)
+        if isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
             inputs = [inputs]
         elif not isinstance(inputs, tuple | list):
             inputs = np.atleast_1d(np.asarray(inputs))
             inputs = [inputs] if labels is None and is_one_input(inputs) else inputs
-        given = _labels(labels, len(inputs), "A batch")
-        for i, source in enumerate(inputs):
-            name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"input {count}"
-            yield Sample(name, snapshot(source), given[i] if given else None)
+        given = _labels(labels, len(inputs), "A batch") or [None] * len(inputs)
+        for source, label in zip(inputs, given, strict=True):
+            if not isinstance(source, str | os.PathLike):
+                yield Sample(f"input {count}", snapshot(source), label)
+            elif (pages := identify(os.fspath(source))[1]) > 1:
+                yield from _file_samples(os.fspath(source), pages, label)
+            else:
+                yield Sample(os.fspath(source), snapshot(source), label)
             count += 1

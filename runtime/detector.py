@@ -11,19 +11,24 @@ import numpy as np
 from PIL import Image
 
 from runtime.arrays import Array
-from runtime.calibration import Calibration
-from runtime.calibration_file import dump_calibration, load_calibration
-from runtime.data import Data, Sample, is_one_input, open_data, snapshot
+from runtime.calibration import Calibration, SiteThreshold
+from runtime.calibration_file import check_replaceable, dump_calibration, load_calibration
+from runtime.cores import cores
+from runtime.data import Data, is_one_input, open_data, snapshots
 from runtime.errors import InputError
 from runtime.files import StrPath, check_writable, companion, write_files
 from runtime.images import Input
 from runtime.network import Network
 from runtime.ops import NUMPY, ONE_THREAD
-from runtime.parallel import chunked, cores, ordered_map
+from runtime.parallel import chunked, ordered_map
+from runtime.prepared import Prepared, Skipped, map_prepared
 from runtime.reset import threshold_from
 from runtime.session import Providers
+from runtime.site import load_site_threshold, standalone_fit_id
 from runtime.threshold import check_supported
 from runtime.verdict import Verdict, Verdicts
+
+_VERDICT_OUTPUTS = ("label", "confidence", "score", "p_value", "member_p_values")
 
 
 class Detector:
@@ -33,7 +38,7 @@ class Detector:
     that do not have them.
 
     network: an exported NAME.onnx, or a standalone NAME.ood.onnx.
-    calibration: for a network, its calibration. The default is NAME.ood.npz beside it.
+    calibration: a calibration to use instead of NAME.ood.npz or the built-in one, such as a site's.
     device: "cpu", "cuda" or "cuda:N". A device that does not work is an error.
     threads: the CPU threads to use. The default is all cores.
     channel_order: "rgb" or "bgr", for arrays. OpenCV's frames are "bgr".
@@ -59,11 +64,15 @@ class Detector:
         self._network = Network(network, *self._placement)
         self._classes = np.array(self._network.info.classes, object)
         self._calibration: Calibration | None = None
+        # For a standalone file, the threshold that replaces its own.
+        self._site: SiteThreshold | None = None
+        if self._bgr and not self._network.info.normalisation:
+            raise InputError(f"{network} takes no images, so it has no channel order.")
         if standalone := self._network.standalone:
-            if calibration is not None:
-                raise InputError(f"{network} has its calibration built in. Open NAME.onnx instead.")
             self._members, self._scenes = standalone.members, standalone.scenes
             self._rate = standalone.false_alarm_rate
+            if calibration is not None:
+                self._use(load_site_threshold(Path(calibration), self._network))
         else:
             path = Path(calibration or companion(self._network.path, "npz"))
             self._use(load_calibration(path, fitted_on=self._network))
@@ -90,7 +99,7 @@ class Detector:
 
     def detect_batch(self, images: Iterable[Input]) -> Verdicts:
         """Judge a sequence of such images, or one [count, height, width, channels] array."""
-        if isinstance(images, str | bytes | os.PathLike | Image.Image):
+        if isinstance(images, str | bytes | bytearray | os.PathLike | Image.Image):
             raise InputError("detect_batch takes a sequence of images. For one image, use detect.")
         if isinstance(images, np.ndarray) and len(images) and is_one_input(images):
             raise InputError(f"Expected a batch, got one input of {images.shape}. Use detect.")
@@ -98,16 +107,17 @@ class Detector:
         if isinstance(images, np.ndarray | Sequence):
             size = min(size, max(self._network.batch_size, math.ceil(len(images) / workers)))
             workers = min(workers, math.ceil(len(images) / size)) or 1
-        else:
-            images = map(snapshot, images)
-        chunks: Iterable[list[Input] | Array] = chunked(images, size)
+        chunks: Iterable[Any]
         if isinstance(images, np.ndarray):
             chunks = [images[start : start + size] for start in range(0, len(images), size)]
+        else:
+            chunks = chunked(snapshots(images), size)
         # With few workers, each run needs all the threads to fill the cores.
         network = self._network.one_thread if 2 * workers > self._workers else self._network
 
-        def work(chunk: list[Input] | Array) -> dict[str, Array]:
-            return self._judge(network.prepare_all(chunk, self._bgr), network)
+        def work(chunk: list[object] | Array) -> dict[str, Array]:
+            judged = self._judge(network.prepare_all(chunk, self._bgr), network)
+            return {name: judged[name] for name in _VERDICT_OUTPUTS if name in judged}
 
         parts = list(ordered_map(work, chunks, workers))
         if not parts:
@@ -119,17 +129,21 @@ class Detector:
 
         Yields each input's name with its verdict, or with the reason why it cannot be read.
         """
-        network, bgr = self._network.one_thread, self._is_bgr(data)
+        network = self._network.one_thread
 
-        def work(chunk: list[Sample]) -> list[tuple[str, Verdict | str]]:
-            inputs = network.prepare_each(chunk, bgr)
-            readable = [array for array in inputs if not isinstance(array, str)]
-            verdicts = iter(self._verdicts(self._judge(readable, network)) if readable else ())
-            results = (item if isinstance(item, str) else next(verdicts) for item in inputs)
-            return [(sample.name, result) for sample, result in zip(chunk, results, strict=True)]
+        def work(chunk: list[Prepared]) -> Iterator[tuple[str, Verdict]]:
+            verdicts = self._verdicts(self._judge([item.pixels for item in chunk], network))
+            return zip((item.name for item in chunk), verdicts, strict=True)
 
-        chunks = chunked(open_data(data).samples, network.chunk_size)
-        return (row for rows in ordered_map(work, chunks, workers or self._workers) for row in rows)
+        results = map_prepared(
+            work,
+            open_data(data).samples,
+            network.recipe,
+            network.chunk_size,
+            workers or self._workers,
+            self._is_bgr(data),
+        )
+        return ((row.name, row.reason) if isinstance(row, Skipped) else row for row in results)
 
     def reset_threshold(self, good: Data, independent: bool = False) -> list[str]:
         """Set the threshold from in-distribution frames, such as a new site's. The scorer stays.
@@ -139,18 +153,30 @@ class Detector:
 
         Returns the reason for each file that was skipped.
         """
-        calibration, bgr = self._own_calibration(), self._is_bgr(good)
         threshold, skipped = threshold_from(
-            open_data(good), self._network, calibration.scorer, self._rate, bgr, independent
+            open_data(good), self._network, self._judge, self._rate, self._is_bgr(good), independent
         )
-        self._use(replace(calibration, threshold=threshold, false_alarm_rate=self._rate))
+        if self._calibration is None:
+            self._use(SiteThreshold(standalone_fit_id(self._network), threshold, self._rate))
+        else:
+            self._use(replace(self._calibration, threshold=threshold, false_alarm_rate=self._rate))
         return skipped
 
     def save(self, path: StrPath) -> None:
-        """Write the calibration, with the present threshold and false-alarm rate."""
-        calibration = replace(self._own_calibration(), false_alarm_rate=self._rate)
+        """Write the calibration, with the present threshold and false-alarm rate.
+
+        From a standalone file, it holds those two alone. Only a calibration is ever overwritten.
+        """
+        calibration = self._calibration or self._site
+        if calibration is None:
+            raise InputError(
+                f"{self._network.path} still has its built-in threshold, so there is nothing to "
+                "save. Call reset_threshold first."
+            )
         check_writable(Path(path), [self._network.path])
-        write_files({Path(path): dump_calibration(calibration)})
+        check_replaceable(Path(path), with_scorer=self._calibration is not None)
+        content = dump_calibration(replace(calibration, false_alarm_rate=self._rate))
+        write_files({Path(path): content})
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_network": (self._network.path, self._network.content)}
@@ -173,28 +199,26 @@ class Detector:
         """Arrays in an .npz are RGB, whatever the camera's channel order."""
         return self._bgr and not isinstance(data, str | os.PathLike)
 
-    def _use(self, calibration: Calibration) -> None:
-        self._calibration, self._members = calibration, calibration.members
+    def _use(self, calibration: Calibration | SiteThreshold) -> None:
+        if isinstance(calibration, SiteThreshold):
+            self._site = calibration
+        else:
+            self._calibration, self._members = calibration, calibration.members
         self._scenes, self._rate = calibration.threshold.scenes, calibration.false_alarm_rate
-
-    def _own_calibration(self) -> Calibration:
-        if self._calibration is None:
-            raise InputError(
-                f"{self._network.path} has its threshold built in. Open the network, NAME.onnx, "
-                "with NAME.ood.npz beside it."
-            )
-        return self._calibration
 
     def _judge(
         self, inputs: Sequence[Array] | Array, network: Network | None = None
     ) -> dict[str, Array]:
+        """The network's outputs and the verdicts' fields, by name."""
         network = network or self._network
-        if self._calibration is None:
-            return network.run(inputs)
-        features = network.features(inputs)
-        ops = NUMPY if network.session.accelerated else ONE_THREAD
-        with np.errstate(all="ignore"):
-            return self._calibration.judge(ops, features)
+        outputs = network.run(inputs)
+        if self._calibration is not None:
+            ops = NUMPY if network.session.accelerated else ONE_THREAD
+            with np.errstate(all="ignore"):
+                outputs |= self._calibration.judge(ops, network.features_of(outputs))
+        elif self._site is not None:
+            outputs["p_value"] = self._site.threshold.p_value(NUMPY, outputs["score"])
+        return outputs
 
     def _verdicts(self, judged: dict[str, Array]) -> Verdicts:
         label, p_value = judged["label"], judged["p_value"]

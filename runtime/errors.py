@@ -1,6 +1,7 @@
 """The errors that users are meant to read."""
 
 import importlib
+import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,9 +30,14 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
+def extra_for_tools() -> str:
+    """`all` brings onnxruntime, which would overwrite the files of onnxruntime-gpu."""
+    return "tools" if importlib.util.find_spec("onnxruntime") else "all"
+
+
 def import_lazily(module: str, name: str) -> Any:
     """For a package's public names: `python -m` imports the package before it can catch errors."""
-    with needs_extra("all"):
+    with needs_extra(extra_for_tools()):
         return getattr(importlib.import_module(module), name)
 
 
@@ -46,6 +52,11 @@ def refusing(problem: str, remedy: str = "") -> Iterator[None]:
         yield
     except (InputError, InternalError, ImportError):
         raise
+    except PermissionError as error:
+        raise InputError(f"{error.filename} may not be read. Check its permissions.") from error
+    except MemoryError as error:
+        # A damaged length field can ask for any amount.
+        raise InputError(f"Memory ran out. If plenty is free, {problem}.") from error
     except Exception as error:
         raise InputError(f"{problem} ({brief(error)}). {remedy}".strip()) from error
 

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from runtime.errors import InputError
+from runtime.termination import cleaning_up_when_terminated
 
 StrPath = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One ONNX file is one protobuf message, which cannot reach 2 GiB.
 MAX_MODEL_BYTES = 2**31 - 1
 # Training checkpoints also hold optimiser state and averaged weights.
@@ -39,10 +40,10 @@ def check_readable(path: Path, max_bytes: int = MAX_MODEL_BYTES) -> None:
 
 
 def check_version(path: Path, version: int) -> None:
-    if version != FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}; this oodgate reads version {FORMAT_VERSION}. "
-            "Upgrade oodgate."
+            f"{path} has format version {version}; this oodgate reads up to version "
+            f"{FORMAT_VERSION}. Upgrade oodgate."
         )
 
 
@@ -58,6 +59,7 @@ def check_writable(output: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"{output} is an input and would be overwritten. Choose another name.")
 
 
+@cleaning_up_when_terminated()
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Write the files under temporary names, and rename them only once all are on disk."""
     drafts = {path: path.with_name(f".{secrets.token_hex(8)}.part") for path in contents}

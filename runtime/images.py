@@ -1,68 +1,35 @@
-"""Turn a path, encoded bytes, a PIL image or an array into the picture that a viewer shows."""
-
-import io
-import os
-from pathlib import Path
+"""Check arrays of pixels, and convert between them and PIL images."""
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from runtime.arrays import Array
-from runtime.errors import InputError, refusing
+from runtime.errors import InputError
 from runtime.files import StrPath
 
 Input = StrPath | bytes | bytearray | memoryview | Image.Image | Array
 
 MAX_PIXELS = 128_000_000
-# Naming the formats keeps Pillow from handing a file to an outside program, as it does for EPS.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
-    | {".ppm", ".pgm", ".pnm"}
-)
+# An axis this short holds channels, as in RGBA. It is not the width of a grey image.
+MOST_CHANNELS = 4
 
 
-def open_picture(source: object) -> Image.Image:
-    """An upright 8-bit image in mode RGB or L."""
-    if isinstance(source, Image.Image):
-        with refusing("The PIL image cannot be read"):
-            return _as_viewed(source, "The image")
-    file: Path | io.BytesIO
-    if isinstance(source, str | os.PathLike):
-        name, file = os.fspath(source), Path(source)
-        if not file.is_file():
-            raise InputError(f"{name} is not a file. Check the path.")
-    elif isinstance(source, bytes | bytearray | memoryview):
-        name, file = "The byte string", io.BytesIO(source)
-    else:
+def check_pixels(array: Array, bit_depth: int | None = None) -> Array:
+    """Return a grey or colour image as [height, width, channels], or refuse the array.
+
+    uint16 passes only where `bit_depth` says how much of its range is used.
+    """
+    shaped = array[..., None] if array.ndim == 2 and array.shape[1] > MOST_CHANNELS else array
+    fits = shaped.ndim == 3 and shaped.shape[2] in (1, 3) and shaped.size > 0
+    deep = array.dtype == np.uint16
+    if not fits or not (array.dtype == np.uint8 or (deep and bit_depth)):
+        remedy = " For uint16, export with --bit-depth." if deep and fits else ""
         raise InputError(
-            "Expected a path, encoded bytes, a PIL image or a uint8 array, "
-            f"got {type(source).__name__}."
-        )
-    with refusing(f"{name} is damaged", "Replace or remove it."):
-        try:
-            with Image.open(file, formats=FORMATS) as image:
-                return _as_viewed(image, name)
-        except UnidentifiedImageError:
-            raise InputError(
-                f"{name} is not a readable {', '.join(FORMATS[:-1])} or {FORMATS[-1]} image. "
-                "Convert or remove it."
-            ) from None
-        except Image.DecompressionBombError:
-            raise InputError(_too_large(name)) from None
-
-
-def check_pixels(array: Array, channels: int) -> Array:
-    """`array` as [height, width, channels], if it is an image that such a network can take."""
-    shaped = array[..., None] if array.ndim == 2 else array
-    fits = shaped.ndim == 3 and shaped.shape[2] in (3, channels) and shaped.size > 0
-    if array.dtype != np.uint8 or not fits:
-        raise InputError(
-            f"Expected a uint8 array of shape (height, width, {channels}) with values 0 to 255, "
-            f"got {array.dtype} of shape {array.shape}."
+            "Expected a uint8 array of shape (height, width, 3) or (height, width) with values 0 "
+            f"to 255, got {array.dtype} of shape {array.shape}.{remedy}"
         )
     if shaped.shape[0] * shaped.shape[1] > MAX_PIXELS:
-        raise InputError(_too_large("The array"))
+        raise InputError(too_large("The array"))
     return shaped
 
 
@@ -81,28 +48,5 @@ def to_pixels(picture: Image.Image) -> Array:
     return np.asarray(picture).reshape(picture.height, picture.width, -1)
 
 
-def _too_large(name: str) -> str:
+def too_large(name: str) -> str:
     return f"{name} has more than {MAX_PIXELS // 10**6} million pixels. Scale it down first."
-
-
-def _as_viewed(image: Image.Image, name: str) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
-        raise InputError(_too_large(name))
-    if image.width * image.height == 0:
-        raise InputError(f"{name} has no pixels.")
-    image.load()
-    # Pillow also widens 16-bit PNG and PGM files to mode I.
-    wide = image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM"))
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode == "F" or image.mode.startswith("I"):
-        values = np.asarray(image)
-        if wide:
-            raise InputError(
-                f"{name} has 32-bit pixels, whose range is unknown. Save it with 8 or 16 bits."
-            )
-        return Image.fromarray(((values.astype(np.uint32) + 128) // 257).astype(np.uint8))
-    if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode in ("RGB", "L") else image.convert("RGB")

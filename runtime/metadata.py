@@ -10,7 +10,8 @@ from runtime.errors import InputError, refusing
 from runtime.files import FORMAT_VERSION, check_version
 from runtime.preprocessing import ImageRecipe, Recipe, VectorRecipe
 
-_OPTIONAL = {"ood.target": "x86"}  # what a file without the key means
+# What a file of version 1, which may lack the key, means.
+_OPTIONAL = {"ood.target": "x86", "ood.bit_depth": "null", "ood.fit_id": ""}
 
 
 def targets_cuda(model: bytes) -> bool:
@@ -55,7 +56,7 @@ class NetworkInfo:
                     raise ValueError(error) from error
             else:
                 recipe = VectorRecipe(tuple(json.loads(metadata["ood.shape"])))
-            return cls(recipe=recipe, **_decode(cls, {**_OPTIONAL, **metadata}))
+            return cls(recipe=recipe, **_decode(cls, metadata))
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class StandaloneInfo:
     # [width, height] of the frames that the graph resizes itself, or empty.
     frame_size: list[int]
     frame_bgr: bool
+    # The calibration's. It is empty in files of version 1.
+    fit_id: str
 
     def to_metadata(self) -> dict[str, str]:
         return _encode(asdict(self))
@@ -89,5 +92,6 @@ def _encode(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _decode(cls: type, metadata: Mapping[str, str]) -> dict[str, Any]:
+    metadata = {**_OPTIONAL, **metadata}
     texts = {f: metadata[f"ood.{f.name}"] for f in fields(cls) if f.name != "recipe"}
     return {f.name: text if f.type is str else json.loads(text) for f, text in texts.items()}

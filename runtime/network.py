@@ -2,19 +2,19 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from runtime.arrays import Array, Features
-from runtime.data import Sample
+from runtime.checksum import has_checksum, verify_checksum
 from runtime.errors import InputError
 from runtime.files import StrPath, check_readable
 from runtime.metadata import NetworkInfo, StandaloneInfo, targets_cuda
-from runtime.preprocessing import FrameRecipe, Recipe
-from runtime.session import Providers, Session
+from runtime.preprocessing import FrameRecipe, ImageRecipe, Recipe
+from runtime.session import Providers, Session, uses_cuda
 
 
 class Network:
@@ -36,19 +36,24 @@ class Network:
                 f"{path} is a checkpoint or an archive, not an ONNX network. "
                 "Use the .onnx file that `python -m export` writes."
             )
+        if checked := has_checksum(content):
+            verify_checksum(content, self.path)
         self.content = content
         self._threads = threads
-        fast = device != "cpu" and targets_cuda(content)
+        cuda = uses_cuda(device, providers)
+        fast = cuda and targets_cuda(content)
         self.session = Session(content, device, threads, providers, str(path), tf32=fast, nhwc=fast)
         self.info = NetworkInfo.from_metadata(self.session.metadata, self.path)
         self.standalone = StandaloneInfo.from_metadata(self.session.metadata, self.path)
+        # Version 1 had no checksum. In later ones, damage may have hit the checksum itself.
+        if self.standalone and self.standalone.fit_id and not checked:
+            verify_checksum(content, self.path)
         self.recipe: Recipe | FrameRecipe = self.info.recipe
-        if self.standalone and self.standalone.frame_size:
+        if self.standalone and self.standalone.frame_size and isinstance(self.recipe, ImageRecipe):
             width, height = self.standalone.frame_size
-            self.recipe = FrameRecipe(
-                height, width, self.recipe.shape[2], self.standalone.frame_bgr
-            )
-        if device != "cpu" and not fast and self.recipe.shape != self.info.recipe.shape:
+            channels, bit_depth = self.recipe.channels, self.recipe.bit_depth
+            self.recipe = FrameRecipe(height, width, channels, self.standalone.frame_bgr, bit_depth)
+        if cuda and not fast and self.recipe.shape != self.info.recipe.shape:
             raise InputError(
                 f"{path} resizes frames in a way that CUDA cannot. "
                 "Export with --target cuda and calibrate again, or open NAME.onnx instead."
@@ -83,7 +88,9 @@ class Network:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def features(self, inputs: Sequence[Array] | Array) -> Features[Array]:
-        outputs = self.run(inputs)
+        return self.features_of(self.run(inputs))
+
+    def features_of(self, outputs: Mapping[str, Array]) -> Features[Array]:
         absent = outputs["logits"][:, :0]
         return Features(
             outputs["logits"],
@@ -99,16 +106,3 @@ class Network:
         if prepared is first and isinstance(sources, np.ndarray):
             return sources
         return [prepared, *(self.recipe.prepare(source, bgr) for source in sources[1:])]
-
-    def prepare_each(self, samples: Iterable[Sample], bgr: bool = False) -> list[Array | str]:
-        """Each sample's input array, or the reason why its file cannot be read."""
-        results: list[Array | str] = []
-        for sample in samples:
-            try:
-                results.append(self.recipe.prepare(sample.source, bgr))
-            except InputError as error:
-                # One bad file is an accident; a bad array means that all its siblings are bad.
-                if isinstance(sample.source, np.ndarray):
-                    raise InputError(f"{sample.name}: {error}") from None
-                results.append(str(error))
-        return results

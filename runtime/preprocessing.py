@@ -6,8 +6,10 @@ import numpy as np
 from PIL import Image
 
 from runtime.arrays import Array
+from runtime.bit_depth import BIT_DEPTHS, DeepImage
+from runtime.decoding import open_picture
 from runtime.errors import InputError
-from runtime.images import check_pixels, open_picture, swap_channels, to_picture, to_pixels
+from runtime.images import check_pixels, swap_channels, to_picture, to_pixels
 
 RESIZES = ("crop", "stretch", "letterbox")
 INTERPOLATIONS = {
@@ -39,8 +41,12 @@ class ImageRecipe:
     resize: str = "crop"
     crop_fraction: float = 1.0
     interpolation: str = "bilinear"
+    # How many bits of a 16-bit image the camera fills, if the user said so.
+    bit_depth: int | None = None
 
     def __post_init__(self) -> None:
+        if self.bit_depth is not None and self.bit_depth not in BIT_DEPTHS:
+            raise InputError(f"--bit-depth must be 8 to 16, not {self.bit_depth}.")
         if not (0 < self.height <= MAX_SIDE and 0 < self.width <= MAX_SIDE):
             raise InputError(f"Each side must be 1 to {MAX_SIDE}, not {self.width}x{self.height}.")
         if self.channels not in (1, 3):
@@ -80,8 +86,8 @@ class ImageRecipe:
     def prepare(self, source: object, bgr: bool = False) -> Array:
         """uint8 [height, width, channels]. `bgr` describes arrays only: files know their order."""
         if not isinstance(source, np.ndarray):
-            return self._fit(open_picture(source))
-        pixels = check_pixels(source, self.channels)
+            return self._fit(open_picture(source, self.bit_depth))
+        pixels = _as_bytes(source, self.bit_depth)
         if pixels.shape == self.shape:
             return swap_channels(pixels) if bgr else pixels
         return self._fit(to_picture(pixels, bgr))
@@ -132,6 +138,7 @@ class FrameRecipe:
     width: int
     channels: int
     bgr: bool
+    bit_depth: int | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -139,19 +146,26 @@ class FrameRecipe:
 
     def prepare(self, source: object, bgr: bool = False) -> Array:
         if not isinstance(source, np.ndarray):
-            source, bgr = to_pixels(open_picture(source).convert("RGB")), False
-        pixels = check_pixels(source, self.channels)
+            source, bgr = to_pixels(open_picture(source, self.bit_depth)), False
+        pixels = _as_bytes(source, self.bit_depth)
         if pixels.shape[:2] != self.shape[:2]:
             raise InputError(
                 f"This file takes {self.width}x{self.height} frames, not {pixels.shape[1]}x"
                 f"{pixels.shape[0]}. For other sizes, open the network file instead."
             )
         if pixels.shape != self.shape:
-            return ImageRecipe(self.height, self.width, self.channels).prepare(pixels, bgr)
+            return to_pixels(to_picture(pixels, bgr).convert("RGB" if self.channels == 3 else "L"))
         return pixels if bgr == self.bgr else swap_channels(pixels)
 
 
 Recipe = ImageRecipe | VectorRecipe
+
+
+def _as_bytes(array: Array, bit_depth: int | None) -> Array:
+    pixels = check_pixels(array, bit_depth)
+    if pixels.dtype == np.uint8:
+        return pixels
+    return to_pixels(DeepImage("The array", pixels).to_eight_bits(bit_depth))
 
 
 def parse_size(text: str) -> tuple[int, int]:

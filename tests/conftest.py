@@ -1,6 +1,8 @@
 import importlib
+import os
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -18,8 +20,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def module():
-    torch.manual_seed(0)
-    images, labels = stripes(1024, seed=0)
+    """Tests must pass with room for any seed. OODGATE_TEST_SEED tries another."""
+    seed = int(os.environ.get("OODGATE_TEST_SEED", 0))
+    torch.manual_seed(seed)
+    images, labels = stripes(2048, seed=100 + seed)
+    # As in real training, or a dimmed image would rightly be unfamiliar.
+    gains = np.random.default_rng(seed).uniform(0.45, 1.4, (len(images), 1, 1, 1))
+    images = np.clip(images * gains, 0, 255).astype(np.uint8)
     inputs = as_floats(torch.from_numpy(images), CIFAR.mean, CIFAR.std)
     return train(DenseNet(1, 6, (12, 16, 20), 4), inputs, torch.from_numpy(labels), epochs=8)
 

@@ -65,12 +65,12 @@ def test_checkpoints(tmp_path, count):
 def test_networks_and_calibrations(calibrated, tmp_path, count, damaged):
     folder = shutil.copytree(calibrated.parent, tmp_path / "copy")
     opened = folder / (damaged if damaged.endswith("onnx") else "net.onnx")
-    expected = Detector(opened).detect(IMAGE)
+    expected = Detector(opened, threads=1).detect(IMAGE)
 
     def use():
         verdict = Detector(opened, threads=1).detect(IMAGE)
-        # The network's hash and the calibration's checksums cover every number in them.
-        assert verdict == expected or damaged == "net.ood.onnx"
+        # Hashes and checksums cover every number in the three files.
+        assert verdict == expected
 
     refusals(folder / damaged, count, use)
 
@@ -81,3 +81,13 @@ def test_images(calibrated, tmp_path, count, kind):
     Image.fromarray(IMAGE).save(file, kind)
     (tmp_path / "photo").write_bytes(file.getvalue())
     refusals(tmp_path / "photo", count, lambda: detector.detect(tmp_path / "photo"))
+
+
+def test_any_flipped_bit_in_a_standalone_file_is_refused(calibrated, tmp_path, count):
+    content, path = calibrated.with_suffix(".ood.onnx").read_bytes(), tmp_path / "net.ood.onnx"
+    anywhere = np.random.default_rng(0).integers(len(content), size=count)
+    # The end of the file holds the metadata and the checksum itself.
+    for at in [*anywhere, *range(len(content) - 200, len(content))]:
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+        with pytest.raises(InputError, match=r"net\.ood\.onnx"):
+            Detector(path, threads=1)

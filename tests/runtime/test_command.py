@@ -1,7 +1,11 @@
 import csv
 import io
 import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -61,18 +65,26 @@ def test_the_interval_is_wilsons():
     )
 
 
-def test_resetting_writes_a_new_file_only(calibrated, tmp_path, command):
-    good = save_folder(tmp_path / "good", stripes(60, 4)[0])
-    (good / "damaged.png").write_bytes(b"x")
-    own = calibrated.with_suffix(".ood.npz")
-    assert "is an input" in command("runtime", calibrated, good, "--reset-threshold", own)[2]
-    out = command(
-        "runtime", calibrated, good, "--reset-threshold", tmp_path / "site.npz", "--independent"
-    )[1]
-    assert re.match(r"skipped \S+damaged.png", out)
-    assert Detector(calibrated, tmp_path / "site.npz").detect(noise(1)[0]).p_value == pytest.approx(
-        1 / 61
-    )
+def test_the_working_folder_may_have_subfolders(calibrated, photos, command, monkeypatch):
+    monkeypatch.chdir(photos.parent)
+    status, out, _ = command("runtime", calibrated, ".", "--format", "jsonl")
+    assert status == 0
+    assert json.loads(out.splitlines()[0])["image"] == str(Path("photos/0000.png"))
+
+
+def test_redirected_output_is_utf_8_in_any_locale(calibrated, tmp_path):
+    Image.fromarray(noise(1)[0]).save(tmp_path / "猫.png")
+    arguments = [sys.executable, "-m", "runtime", calibrated, tmp_path, "--format", "csv"]
+    out = subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "猫.png" in out.decode("utf-8")
+
+
+@pytest.mark.parametrize(
+    "options", [["--independent"], ["--reset-threshold", "site.npz", "--format", "csv"]]
+)
+def test_options_that_would_do_nothing_are_refused(calibrated, photos, command, options):
+    status, _, error = command("runtime", calibrated, photos, *options)
+    assert status == 1 and "Leave" in error
 
 
 def test_wrong_files_get_one_line(calibrated, photos, tmp_path, command):

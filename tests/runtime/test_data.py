@@ -1,12 +1,12 @@
-"""The DATA reader, and how its labels are matched to the network's outputs."""
+"""The DATA reader."""
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from runtime import InputError
+from runtime import Detector, InputError
 from runtime.data import open_data
-from runtime.labels import match_labels
 from tests.pictures import noise
 
 
@@ -54,6 +54,7 @@ def test_arrays_in_any_container_read_alike(tmp_path):
         ({"x": noise(2)}, "no array named `images`"),
         ({"images": noise(2), "labels": np.eye(2)}, "needs 2 labels"),
         ({"images": noise(0)}, "shape"),
+        ({"images": noise(2), "labels": np.array(["a", "b"], object)}, r"astype\(str\)"),
     ],
 )
 def test_bad_archives(tmp_path, arrays, cause):
@@ -62,48 +63,34 @@ def test_bad_archives(tmp_path, arrays, cause):
         open_data(tmp_path / "d.npz")
 
 
-NUMBERS = [str(number) for number in range(12)]
-
-
-@pytest.mark.parametrize(
-    ("folders", "classes", "outputs", "noted"),
-    [
-        (NUMBERS, NUMBERS, list(range(12)), False),
-        (NUMBERS, NUMBERS, [sorted(NUMBERS).index(name) for name in NUMBERS], True),
-        (["3", "7"], NUMBERS, [3, 7], False),
-        (["ant", "bee", "cow"], NUMBERS[:3], [0, 1, 2], False),
-        (["Cow", "ant"], ["cow", "bee", "ant"], [0, 2], False),
-        (["ant", "bee", "cow"], NUMBERS[:3], [2, 0, 1], True),
-        (["ant", "bee"], NUMBERS, [9, 4], True),
-    ],
-    ids=["as numbers", "as text", "some", "sorted", "named", "other order", "some, unnamed"],
-)
-def test_labels_follow_the_networks_outputs(folders, classes, outputs, noted):
-    truth = np.repeat(outputs, 20)
-    predicted = np.where(np.arange(len(truth)) % 10, truth, (truth + 1) % len(classes))
-    result = match_labels(np.repeat(folders, 20).tolist(), predicted, classes)
-    np.testing.assert_array_equal(result.labels, truth)
-    assert bool(result.notes) == noted
-
-
-def test_folders_that_are_not_classes_are_named_and_ignored():
-    result = match_labels(["monday"] * 30 + ["tuesday"] * 30, np.arange(60) % 3, NUMBERS[:3])
-    assert (result.labels == -1).all()
-    assert "monday" in result.notes[0] and "ignored" in result.notes[0]
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-def test_as_many_folders_as_classes_is_not_enough(classes):
-    random, folders = np.random.default_rng(0), [f"day{i % classes}" for i in range(120)]
-    for _ in range(20):
-        assert (
-            match_labels(folders, random.integers(classes, size=120), NUMBERS[:classes]).labels < 0
-        ).all()
-
-
 @pytest.mark.parametrize("channels", [slice(None), slice(1), 0])
 def test_a_list_of_frames_is_not_split_into_rows(channels):
     frames = noise(3)[..., channels]
     np.testing.assert_array_equal(
         [sample.source for sample in open_data(list(frames)).samples], frames
     )
+
+
+def test_labels_from_pandas_are_read():
+    data = (noise(2), np.array(["a", "b"], object))
+    assert [sample.label for sample in open_data(data).samples] == ["a", "b"]
+
+
+def test_every_image_in_a_folder_is_read_or_named(calibrated, tmp_path):
+    picture = Image.fromarray(noise(1)[0])
+    picture.save(tmp_path / "a.jp2")
+    picture.save(tmp_path / "frame0001", "PNG")
+    picture.save(tmp_path / "frame.0002", "BMP")
+    picture.save(tmp_path / "preview.dng", "TIFF", tiffinfo={50706: b"\1\4\0\0"})
+    (tmp_path / "b.jxl").write_bytes(b"\xff\x0a" + bytes(50))
+    for name in ("c.dcm", "IM0001", "1.2.840.113619"):
+        (tmp_path / name).write_bytes(bytes(128) + b"DICM" + bytes(50))
+    (tmp_path / "README").write_text("Recorded on Monday.")
+    (tmp_path / "Thumbs.db").write_bytes(bytes(200))
+
+    detector = Detector(calibrated)
+    rows = {name.removeprefix(f"{tmp_path}/"): result for name, result in detector.scan(tmp_path)}
+    for name in ("a.jp2", "frame0001", "frame.0002"):
+        assert rows.pop(name).score == pytest.approx(detector.detect(picture).score, abs=1e-3)
+    assert sorted(rows) == ["1.2.840.113619", "IM0001", "b.jxl", "c.dcm", "preview.dng"]
+    assert all(name in reason and "Convert it" in reason for name, reason in rows.items())

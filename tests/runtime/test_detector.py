@@ -1,4 +1,3 @@
-import errno
 import io
 import json
 import pickle
@@ -17,7 +16,8 @@ from PIL import Image
 import runtime
 from runtime import Detector, InputError
 from runtime.cuda import ReplayRunner, can_replay
-from tests.pictures import CLASSES, frames_of, noise, stripes
+from tests.pictures import CLASSES, noise, stripes
+from tests.tools import ROOT
 
 IMAGES, LABELS = stripes(600, seed=2)
 
@@ -74,12 +74,6 @@ def test_one_image_is_not_taken_for_a_batch(detector):
             detector.detect_batch(single)
 
 
-def test_a_stream_may_reuse_its_buffer(detector):
-    buffer = IMAGES[0].copy()
-    stream = (np.copyto(buffer, image) or buffer for image in IMAGES[:5])
-    assert list(detector.detect_batch(stream)) == list(detector.detect_batch(IMAGES[:5]))
-
-
 def test_members_say_why(detector):
     why = detector.detect(noise(1)[0]).member_p_values
     assert why["corruption"] < 0.001
@@ -104,47 +98,19 @@ def test_a_rate_that_the_calibration_cannot_support_is_refused(detector):
         detector.false_alarm_rate = 5
 
 
-def test_the_threshold_can_be_reset_on_site(calibrated, tmp_path):
-    site = np.clip(IMAGES + np.random.default_rng(0).normal(0, 25, IMAGES.shape), 0, 255).astype(
-        np.uint8
-    )
-    detector = Detector(calibrated)
-    assert detector.detect_batch(site[300:]).is_ood.mean() > 0.3
-    with pytest.raises(InputError, match="distinct scenes"):
-        detector.reset_threshold(frames_of(site[:10], 10))
-    detector.reset_threshold(site[:300])
-    detector.save(tmp_path / "site.npz")
-    assert (
-        0.01
-        < Detector(calibrated, tmp_path / "site.npz").detect_batch(site[300:]).is_ood.mean()
-        < 0.1
-    )
-
-
-def test_a_full_disk_leaves_the_earlier_file(calibrated, tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    (tmp_path / "site.npz").write_bytes(b"earlier")
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match=r"site\.npz: No space"):
-        Detector(calibrated).save(tmp_path / "site.npz")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
-
-
 def test_other_networks_and_newer_versions_are_refused(calibrated, network, tmp_path):
     calibration = calibrated.with_suffix(".ood.npz")
     with pytest.raises(InputError, match="python -m calibrate"):
         Detector(network)
     arrays = dict(np.load(calibration, allow_pickle=False))
-    arrays["header"] = json.dumps(json.loads(arrays["header"].item()) | {"format_version": 2})
+    arrays["header"] = json.dumps(json.loads(arrays["header"].item()) | {"format_version": 99})
     np.savez(tmp_path / "newer.npz", **arrays)
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 99"):
         Detector(network, tmp_path / "newer.npz")
     model = onnx.load(network)
     for key, value, cause in (
         ("architecture", "x", "another network"),
-        ("format_version", "2", "version 2"),
+        ("format_version", "99", "version 99"),
     ):
         next(e for e in model.metadata_props if e.key == f"ood.{key}").value = value
         onnx.save(model, network)
@@ -190,12 +156,23 @@ def test_it_imports_nothing_heavy(calibrated):
 
 
 @pytest.mark.parametrize(("name", "absent"), [("export", "onnx_ir"), ("calibrate", "scipy")])
-def test_a_missing_extra_gives_the_pip_command(name, absent):
+@pytest.mark.parametrize(("also_absent", "extra"), [("nothing", "tools"), ("onnxruntime", "all")])
+def test_a_missing_extra_gives_the_pip_command(name, absent, also_absent, extra):
+    """`all` would install onnxruntime over an onnxruntime-gpu that is there."""
     code = (
-        f"import sys, runpy; sys.modules['{absent}'] = None;"
+        f"import sys, runpy; sys.modules['{absent}'] = sys.modules['{also_absent}'] = None;"
         f"runpy.run_module('{name}', run_name='__main__')"
     )
     arguments = ["a", "b"][: 1 + (name == "calibrate")]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert 'pip install "oodgate[all]"' in done.stderr
+    assert f'pip install "oodgate[{extra}]"' in done.stderr
+
+
+def test_calibration_never_imports_torch(network):
+    code = (
+        "import sys, calibrate; from tests.pictures import noise, stripes;"
+        "calibrate.calibrate(sys.argv[1], stripes(60, 1), ood=[noise(9)], frame_size=(20, 20));"
+        "print(sorted({'torch', 'timm', 'onnx'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, network], cwd=ROOT) == b"['onnx']\n"

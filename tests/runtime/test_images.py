@@ -2,6 +2,8 @@
 
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -39,6 +41,39 @@ def test_exif_rotation(kind, orientation, turns):
     exif[0x0112] = orientation
     content = encoded(Image.fromarray(np.rot90(PIXELS, turns)), kind, exif=exif, lossless=True)
     np.testing.assert_array_equal(prepare(content), PIXELS)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_exif_that_is_mistyped_or_unparsable_is_read_as_viewers_do():
+    # Orientation 6, and an XResolution that is text instead of a fraction.
+    entries = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    mistyped = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    options = {"quality": 100, "subsampling": 0, "dpi": (72, 72)}
+    turned = encoded(Image.fromarray(np.rot90(PIXELS)), "JPEG", exif=mistyped, **options)
+    garbled = encoded(Image.fromarray(PIXELS), "JPEG", exif=b"Exif\0\0no header", **options)
+    for content in (turned, garbled):
+        np.testing.assert_allclose(prepare(content), PIXELS.astype(int), atol=4)
+
+
+def test_grey_arrays_read_as_grey_files_do():
+    for array in (GREY[..., 0], GREY[..., :1]):
+        np.testing.assert_array_equal(prepare(array), GREY)
+        np.testing.assert_array_equal(prepare(array, bgr=True), GREY)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits memory as Linux does")
+def test_a_lack_of_memory_is_not_called_damage(tmp_path):
+    Image.new("L", (9000, 9000)).save(tmp_path / "large.png")
+    code = """
+import resource, sys
+from runtime.preprocessing import ImageRecipe
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, -1))
+ImageRecipe(8, 8).prepare(sys.argv[1])
+"""
+    arguments = [sys.executable, "-c", code, tmp_path / "large.png"]
+    last = subprocess.run(arguments, capture_output=True, text=True).stderr.splitlines()[-1]
+    assert "not enough memory to read" in last and "large.png" in last
 
 
 def test_grey_palette_cmyk_and_sixteen_bits():
