@@ -12,6 +12,9 @@ from runtime.preprocessing import parse_size
 if TYPE_CHECKING:
     from calibrate.findings import Calibrated
 
+# The exit status of a calibration that works, but has problems. 1 is a refusal, and 2 argparse's.
+DO_NOT_SHIP = 3
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
@@ -21,20 +24,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("give DATA, a folder or .npz of in-distribution images")
 
     def work() -> int:
-        from calibrate import calibrate, check_false_alarms
+        from calibrate.pipeline import calibrate, check_existing
 
         if "frame_size" in options:
             options["frame_size"] = parse_size(options["frame_size"])
         if data is None:
-            rate, skipped = check_false_alarms(
-                network, options.pop("check"), progress=True, **options
-            )
+            recording = options.pop("check")
+            rate, skipped, problems = check_existing(network, recording, progress=True, **options)
+            _print_each("WARNING", problems)
             _print_each("skipped", skipped)
             print(f"False alarms on {rate.count} images: {rate}")
         else:
-            _print(calibrate(network, data, progress=True, **options))
-            print(f"Next: python -m runtime {shlex.quote(network)} PHOTOS/")
-        return 0
+            result = calibrate(network, data, progress=True, **options)
+            _print(result)
+            problems = result.problems
+            if not problems:
+                print(f"Next: python -m runtime {shlex.quote(network)} PHOTOS/")
+        if problems:
+            print("error: Do not ship this yet. See the warnings above.", file=sys.stderr)
+        return DO_NOT_SHIP if problems else 0
 
     return run_command(work)
 
@@ -66,6 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--frame-bgr", action="store_true", help="the standalone file takes BGR frames")
     add("--flag-camera-changes", action="store_true", help="flag dimming, blur and compression")
     add("--independent", action="store_true", help="do not group similar images into scenes")
+    add("--ignore-labels", action="store_true", help="DATA's folders or labels are not classes")
     add("--keep-normalisation", action="store_true", help="do not check the mean and std")
     add("--device", help="cpu (the default), cuda or cuda:N")
     return parser

@@ -18,12 +18,13 @@ def accuracy_and_loss(training: Training) -> tuple[float, float] | None:
     return float(np.mean(logits.argmax(axis=1) == labels)), float(loss)
 
 
-def training_set_warning(training: Training) -> str | None:
+def training_set_note(training: Training) -> str | None:
+    """An accurate network fits unseen images as well, so this is no reason to stop a pipeline."""
     fit = accuracy_and_loss(training)
     if fit is None or training.labelled.sum() < 100 or fit[0] < 0.995 or fit[1] > 0.02:
         return None
     return (
-        f"These look like the network's training images: accuracy {fit[0]:.1%}, log loss "
+        f"These may be the network's training images: accuracy {fit[0]:.1%}, log loss "
         f"{fit[1]:.3f}. If they are, new images will raise far more false alarms than asked for. "
         "Calibrate on images that were not used in training."
     )

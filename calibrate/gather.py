@@ -1,6 +1,5 @@
 """Turn the user's data sets into a training set, refusing those that cannot calibrate."""
 
-import os
 import sys
 from dataclasses import dataclass, replace
 
@@ -8,12 +7,13 @@ import numpy as np
 from tqdm import tqdm
 
 from calibrate.extract import CHANGED, CORRUPTED, JITTERED, Extraction, Plan, Quota, extract
+from calibrate.layout import DataSets, outlier_sets
 from calibrate.methods import METHODS
 from calibrate.normalisation import check_normalisation
 from calibrate.options import Options
 from calibrate.training import Extras, Training
 from runtime.arrays import join
-from runtime.data import Data, Dataset, is_labelled_batch, open_data
+from runtime.data import Dataset
 from runtime.errors import InputError
 from runtime.labels import match_labels
 from runtime.network import Network
@@ -33,19 +33,13 @@ class Gathered:
     skipped: list[str]
 
 
-def outlier_sets(options: Options) -> list[Data]:
-    single = isinstance(options.ood, str | os.PathLike | np.ndarray) or is_labelled_batch(
-        options.ood
-    )
-    return [options.ood] if single else list(options.ood)
-
-
-def gather(network: Network, data: Data, options: Options) -> Gathered:
-    dataset, rate = open_data(data), options.false_alarm_rate
-    outliers = [open_data(item) for item in outlier_sets(options)]
+def gather(network: Network, sets: DataSets, options: Options) -> Gathered:
+    dataset, outliers, rate = sets.good, sets.outliers, options.false_alarm_rate
     if dataset.size is not None:
         check_enough(dataset.name, dataset.size, dataset.size, rate)
     images = read(network, dataset, options, _plan(options))
+    if options.ignore_labels:
+        images.labels = [None] * len(images.labels)
     labelling = match_labels(
         images.labels, images.features.logits.argmax(axis=1), network.info.classes
     )
@@ -55,6 +49,9 @@ def gather(network: Network, data: Data, options: Options) -> Gathered:
         check_normalisation(
             network, inputs, images.features[rows], [images.labels[r] for r in rows]
         )
+    # After that check, because right labels match nothing under the wrong mean and std.
+    if labelling.problem:
+        raise InputError(f"{dataset.name}: {labelling.problem}")
     training = images.training(labelling.labels, options.independent)
     check_enough(dataset.name, len(training), len(np.unique(training.scenes)), rate)
     if options.flag_camera_changes:

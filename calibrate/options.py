@@ -18,6 +18,7 @@ class Options:
     frame_bgr: the standalone file takes BGR frames.
     flag_camera_changes: treat changes of brightness, focus and compression as outliers.
     independent: count every image as a scene of its own, however alike they look.
+    ignore_labels: do not take DATA's folders or labels as classes.
     keep_normalisation: do not object if another mean, std or channel order fits better.
     device: "cpu", "cuda" or "cuda:N".
     progress: show progress bars on standard error.
@@ -31,6 +32,7 @@ class Options:
     frame_bgr: bool = False
     flag_camera_changes: bool = False
     independent: bool = False
+    ignore_labels: bool = False
     keep_normalisation: bool = False
     device: str = "cpu"
     progress: bool = False

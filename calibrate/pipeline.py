@@ -1,21 +1,21 @@
 """Fit a scorer and its threshold, and write the calibration, the standalone file and the report."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from calibrate.audit import accuracy_and_loss, missing_classes_warning, training_set_warning
+from calibrate.audit import accuracy_and_loss, missing_classes_warning, training_set_note
 from calibrate.crossfit import Fitted, cross_fit
 from calibrate.findings import Calibrated, Rate, excess_alarms, expected_rate, rates_by_kind
-from calibrate.gather import Gathered, gather, outlier_sets, read
+from calibrate.gather import Gathered, gather, read
+from calibrate.layout import open_data_sets, outlier_sets, paths_among
 from calibrate.methods import METHODS
 from calibrate.options import Options
 from calibrate.report.page import render_report
 from calibrate.standalone import check_frames, compile_standalone
-from runtime.calibration import Calibration
+from runtime.calibration import Calibration, Frames
 from runtime.calibration_file import dump_calibration, load_calibration
 from runtime.data import Data, Dataset, open_data
 from runtime.errors import InputError
@@ -26,6 +26,10 @@ from runtime.scenes import group_scenes
 from runtime.scorers import score_all
 from runtime.threshold import check_supported, inputs_needed
 
+# How many images the standalone file is checked on. Reduced precision rounds each differently.
+_EXAMPLES = {"fp32": 8, "fp16": 64, "int8": 64}
+_CHECK_OPTIONS = {"false_alarm_rate", "independent", "device", "progress"}
+
 
 def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     """Write NAME.ood.npz, NAME.ood.onnx and NAME.ood.html beside the network NAME.onnx.
@@ -35,35 +39,38 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
         arrays or pairs, which is read once.
     options: those of the command; `calibrate.Options` describes each.
 
-    Raises InputError, and writes nothing, if the data cannot give a sound calibration.
+    Raises InputError, and writes nothing, if the data cannot give a sound calibration. A result
+    with `problems` is written, but should not be shipped.
     """
     settings = Options(**options)
     inputs_needed(settings.false_alarm_rate)
     opened = _open(network, settings)
     names = _scorers(opened, settings)
-    check_frames(opened.info.recipe, settings.frame_size, settings.frame_bgr)
+    frames = Frames(tuple(map(int, np.ravel(settings.frame_size or ()))), settings.frame_bgr)
+    check_frames(opened.info.recipe, frames)
+    _check_camera_changes(opened, settings)
     paths = [companion(opened.path, kind) for kind in ("npz", "onnx", "html")]
-    given = (network, data, settings.check, *outlier_sets(settings))
     for path in paths:
-        check_writable(path, [Path(item) for item in given if isinstance(item, str | os.PathLike)])
-    recording = None if settings.check is None else open_data(settings.check)
+        check_writable(path, paths_among([network, data, settings.check, *outlier_sets(settings)]))
+    sets = open_data_sets(data, settings, opened.info.classes)
 
-    gathered = gather(opened, data, settings)
+    gathered = gather(opened, sets, settings)
     fitted = cross_fit(gathered.training, names)
     chosen = fitted[settings.scorer]
     if not np.isfinite(chosen.threshold.scores).all():
         raise InputError(f"{settings.scorer} overflows on this network. Try another --scorer.")
-    calibration = Calibration(
-        settings.scorer, chosen.scorer, chosen.threshold, settings.false_alarm_rate, opened.hash
+    rate = settings.false_alarm_rate
+    calibration = Calibration.of_new_fit(
+        settings.scorer, chosen.scorer, chosen.threshold, rate, opened.hash, frames
     )
-    checked = (
-        _check(opened, calibration, recording, settings, gathered.skipped) if recording else None
-    )
+    checked = None
+    if sets.check is not None:
+        checked = _check(opened, calibration, sets.check, settings, gathered.skipped)
     result = _findings(opened, gathered, fitted, checked, settings, paths)
-    examples = list(gathered.images.kept.values())[:8]
+    examples = list(gathered.images.kept.values())[: _EXAMPLES[opened.info.precision]]
     contents = (
         dump_calibration(calibration),
-        compile_standalone(opened, calibration, examples, settings.frame_size, settings.frame_bgr),
+        compile_standalone(opened, calibration, examples),
         render_report(result, opened, gathered, chosen, settings).encode(errors="replace"),
     )
     write_files(dict(zip(paths, contents, strict=True)))
@@ -72,14 +79,47 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
 
 def check_false_alarms(network: StrPath, data: Data, **options: Any) -> tuple[Rate, list[str]]:
     """An existing calibration's false alarms on in-distribution `data`, and the files skipped."""
+    rate, skipped, _ = check_existing(network, data, **options)
+    return rate, skipped
+
+
+def check_existing(
+    network: StrPath, data: Data, **options: Any
+) -> tuple[Rate, list[str], list[str]]:
+    """Return what `check_false_alarms` does, and the reasons not to ship."""
     settings = Options(**options)
+    for name in sorted(options.keys() - _CHECK_OPTIONS):
+        if options[name] is not None and options[name] is not False:
+            raise InputError(
+                f"--{name.replace('_', '-')} applies to a new calibration, not to checking one. "
+                "Give DATA too, or leave it out."
+            )
     opened = _open(network, settings)
     calibration = load_calibration(companion(opened.path, "npz"), fitted_on=opened)
     if "false_alarm_rate" in options:
         check_supported(settings.false_alarm_rate, calibration.threshold.scenes)
         calibration = replace(calibration, false_alarm_rate=settings.false_alarm_rate)
     skipped: list[str] = []
-    return _check(opened, calibration, open_data(data), settings, skipped), skipped
+    rate = _check(opened, calibration, open_data(data), settings, skipped)
+    return rate, skipped, excess_alarms(calibration.false_alarm_rate, rate, {})
+
+
+def _check_camera_changes(network: Network, options: Options) -> None:
+    """Only a scorer that learns from corrupted copies can learn to flag camera changes."""
+    if not options.flag_camera_changes:
+        return
+    if not network.info.normalisation:
+        raise InputError("This network takes no images, so --flag-camera-changes does not apply.")
+    if not METHODS[options.scorer].uses_outliers:
+        raise InputError(
+            f"{options.scorer} cannot learn to flag camera changes. "
+            "Use --scorer fused or bn-logistic, or leave out --flag-camera-changes."
+        )
+    if options.scorer == "bn-logistic" and outlier_sets(options):
+        raise InputError(
+            "With --ood, bn-logistic learns from those outliers alone. "
+            "Use --scorer fused, or leave out --flag-camera-changes or --ood."
+        )
 
 
 def _open(path: StrPath, options: Options) -> Network:
@@ -125,8 +165,11 @@ def _findings(
     changes = rates_by_kind(chosen, training.changed, "changed", rate)
     corruptions = rates_by_kind(chosen, training.corrupted, "corrupted", rate)
     excess = excess_alarms(rate, checked, {} if options.flag_camera_changes else changes)
-    problems = [training_set_warning(training), *excess]
-    notes = [*gathered.notes, missing_classes_warning(training, network.info.classes)]
+    notes = [
+        training_set_note(training),
+        *gathered.notes,
+        missing_classes_warning(training, network.info.classes),
+    ]
     if network.info.target == "cuda" and options.device == "cpu":
         notes.append(
             "A GPU runs this network in TF32, which moves scores a little. If your images are "
@@ -152,7 +195,7 @@ def _findings(
         detected=detected if len(training.outliers) else {},
         corruptions={kind: r for kind, r in corruptions.items() if kind not in changes},
         camera_changes=changes,
-        problems=[text for text in problems if text],
+        problems=excess,
         notes=[text for text in notes if text],
         skipped=gathered.skipped,
     )

@@ -1,5 +1,6 @@
 """Compile a calibration into its network, so that any onnxruntime binding gives verdicts."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,21 +8,21 @@ import onnx
 import onnx_ir as ir
 
 from calibrate.graph_ops import GraphOps, Symbol
+from calibrate.parity import check_resize, scoring_mismatch
 from export.check import probe_inputs
 from export.graph import Builder, serialise
 from export.passes.finish import finish
 from export.passes.frame_input import take_frames
 from runtime.arrays import Array, Features
-from runtime.calibration import Calibration
+from runtime.calibration import Calibration, Frames
 from runtime.calibration_file import load_calibration
+from runtime.checksum import with_checksum
 from runtime.errors import InputError
-from runtime.files import StrPath, check_writable, write_files
+from runtime.files import StrPath, check_writable, companion, write_files
 from runtime.images import MAX_PIXELS
 from runtime.metadata import StandaloneInfo
 from runtime.network import Network
-from runtime.ops import NUMPY
 from runtime.preprocessing import ImageRecipe, Recipe
-from runtime.session import Session
 
 _TYPES = {"label": ir.DataType.INT64, "is_ood": ir.DataType.BOOL}
 _ADDED = ("label", "confidence", "score", "p_value", "is_ood")
@@ -32,65 +33,102 @@ def write_standalone(
     calibration: StrPath,
     output: StrPath,
     frame_size: tuple[int, int] | None = None,
-    frame_bgr: bool = False,
+    frame_bgr: bool | None = None,
 ) -> None:
-    """Compile a saved calibration, such as one whose threshold was reset on site."""
-    check_writable(Path(output), [Path(network), Path(calibration)])
+    """Compile a saved calibration, such as one whose threshold was reset on site.
+
+    The file takes the frames that were asked for at calibration, unless `frame_size` or
+    `frame_bgr` says otherwise. Only a standalone file is ever overwritten.
+    """
+    path = Path(output)
+    check_writable(path, [Path(network), Path(calibration)])
+    if path.exists() and b"ood.scorer" not in path.read_bytes():
+        raise InputError(f"{path} exists and is not a standalone detector. Choose another name.")
     opened = Network(network)
     fitted = load_calibration(Path(calibration), fitted_on=opened)
+    frames = fitted.frames or _frames_of_earlier_file([path, companion(opened.path, "onnx")])
+    if frame_size is not None:
+        frames = replace(frames, size=tuple(frame_size))
+    if frame_bgr is not None:
+        frames = replace(frames, bgr=frame_bgr)
     probes = list(probe_inputs(opened.info.recipe))
-    write_files({Path(output): compile_standalone(opened, fitted, probes, frame_size, frame_bgr)})
+    write_files({path: compile_standalone(opened, replace(fitted, frames=frames), probes)})
 
 
-def check_frames(recipe: Recipe, frame_size: tuple[int, int] | None, frame_bgr: bool) -> None:
-    if (frame_size or frame_bgr) and not isinstance(recipe, ImageRecipe):
-        raise InputError("This network takes no images, so it has no frame size or channel order.")
-    if frame_size and isinstance(recipe, ImageRecipe):
-        if np.shape(frame_size) != (2,) or min(frame_size) < 1 or np.prod(frame_size) > MAX_PIXELS:
-            raise InputError(
-                "The frame size must be (width, height), with at most "
-                f"{MAX_PIXELS // 10**6} million pixels, not {frame_size}."
-            )
-        scaled = recipe.place(*frame_size)
-        if scaled.width * scaled.height > MAX_PIXELS:
-            raise InputError(f"Frames of {frame_size} are too elongated to crop. Use --resize.")
+def _frames_of_earlier_file(paths: list[Path]) -> Frames:
+    """A calibration of version 1 does not record its frames, but its standalone file does."""
+    for path in paths:
+        if path.exists() and (info := Network(path).standalone):
+            return Frames(tuple(info.frame_size), info.frame_bgr)
+    return Frames()
 
 
-def compile_standalone(
-    network: Network,
-    calibration: Calibration,
-    examples: list[Array],
-    frame_size: tuple[int, int] | None = None,
-    frame_bgr: bool = False,
-) -> bytes:
-    """The file's content, after it has given the NumPy runtime's scores on `examples`."""
-    recipe = network.info.recipe
-    check_frames(recipe, frame_size, frame_bgr)
-    if frame_bgr and not frame_size:
-        frame_size = (recipe.shape[1], recipe.shape[0])
-    model = ir.from_proto(onnx.load_model_from_string(network.content))
-    _add_verdicts(model.graph, calibration)
+def check_frames(recipe: Recipe, frames: Frames) -> None:
+    """Refuse frames that this network cannot be given."""
+    if not isinstance(recipe, ImageRecipe):
+        if frames != Frames():
+            raise InputError("This network takes no images, so it has no frame size or colours.")
+        return
+    if frames.bgr and recipe.channels == 1:
+        raise InputError("This network takes grey frames, so --frame-bgr does not apply.")
+    if not frames.size:
+        return
+    if np.shape(frames.size) != (2,) or min(frames.size) < 1 or np.prod(frames.size) > MAX_PIXELS:
+        raise InputError(
+            "The frame size must be (width, height), with at most "
+            f"{MAX_PIXELS // 10**6} million pixels, not {frames.size}."
+        )
+    scaled = recipe.place(*frames.size)
+    if scaled.width * scaled.height > MAX_PIXELS:
+        raise InputError(f"Frames of {frames.size} are too elongated to crop. Use --resize.")
+
+
+def compile_standalone(network: Network, calibration: Calibration, examples: list[Array]) -> bytes:
+    """Return the file's content, after it has given the NumPy runtime's verdicts on `examples`."""
+    recipe, frames = network.info.recipe, calibration.frames or Frames()
+    check_frames(recipe, frames)
+    if frames.bgr and not frames.size:
+        frames = replace(frames, size=(recipe.shape[1], recipe.shape[0]))
     info = StandaloneInfo(
         calibration.scorer_name,
         calibration.members,
         calibration.false_alarm_rate,
         calibration.threshold.scenes,
-        list(frame_size or ()),
-        frame_bgr,
+        list(frames.size),
+        frames.bgr,
+        calibration.fit_id,
     )
     metadata = network.info.to_metadata() | info.to_metadata()
+    model = _matching_model(network, calibration, examples, metadata)
+    if not frames.size or not isinstance(recipe, ImageRecipe):
+        return with_checksum(serialise(model))
+    width, height = frames.size
+    planes = take_frames(model, recipe, width, height, frames.bgr, network.info.target == "cuda")
     finish(model, metadata)
     content = serialise(model)
-    _check_scores(content, network, calibration, examples)
-    if frame_size and isinstance(recipe, ImageRecipe):
-        take_frames(model, recipe, *frame_size, frame_bgr, network.info.target == "cuda")
+    check_resize(model, planes, recipe, frames)
+    return with_checksum(content)
+
+
+def _matching_model(
+    network: Network, calibration: Calibration, examples: list[Array], metadata: dict[str, str]
+) -> ir.Model:
+    """Without its unused taps, an fp16 or int8 network fuses other operators, which round
+    differently. Where that would change verdicts, the taps stay."""
+    for drop_unused in (True, False):
+        model = ir.from_proto(onnx.load_model_from_string(network.content))
+        _add_verdicts(model.graph, calibration, drop_unused)
         finish(model, metadata)
-        content = serialise(model)
-        _check_resize(model, recipe, frame_size, frame_bgr)
-    return content
+        mismatch = scoring_mismatch(serialise(model), network, calibration, examples)
+        if mismatch is None:
+            return model
+    raise InputError(
+        f"The standalone file's {calibration.scorer_name} {mismatch}, so nothing was written. "
+        "Try another --scorer."
+    )
 
 
-def _add_verdicts(graph: ir.Graph, calibration: Calibration) -> None:
+def _add_verdicts(graph: ir.Graph, calibration: Calibration, drop_unused: bool) -> None:
     add = Builder(graph, "ood/score")
     ops = GraphOps(add)
     taps = {value.name: Symbol(ops, value) for value in graph.outputs}
@@ -98,46 +136,10 @@ def _add_verdicts(graph: ir.Graph, calibration: Calibration) -> None:
     results = calibration.judge(ops, features)
     results["is_ood"] = ops.emit("LessOrEqual", results["p_value"], calibration.false_alarm_rate)
     for value in list(graph.outputs)[2:]:
-        if not value.uses():
+        if drop_unused and not value.uses():
             graph.outputs.remove(value)
     for name in _ADDED:
         add.output(results[name].value, name, _TYPES.get(name, ir.DataType.FLOAT))
     if members := calibration.members:
         why = results["member_p_values"].value
         add.output(why, "member_p_values", ir.DataType.FLOAT, len(members))
-
-
-def _check_scores(
-    content: bytes, network: Network, calibration: Calibration, examples: list[Array]
-) -> None:
-    if network.session.accelerated:  # both on the CPU, since a GPU may round differently
-        network = Network(network.path, content=network.content)
-    expected = calibration.judge(NUMPY, network.features(examples))["score"]
-    got = Session(content, name="The standalone file").run(np.stack(examples))["score"]
-    # Without its unused taps, a reduced network fuses other operators, which round differently.
-    tolerance = 1e-2 if network.info.precision == "fp32" else 0.5
-    spread = tolerance * calibration.threshold.scores.std() + 1e-4 * np.abs(expected) + 1e-6
-    if not np.all(np.abs(got - expected) <= spread):
-        raise InputError(
-            f"The standalone file's {calibration.scorer_name} scores differ from NumPy's by "
-            f"{np.abs(got - expected).max():.2g}, so nothing was written. Try another --scorer."
-        )
-
-
-def _check_resize(model: ir.Model, recipe: ImageRecipe, size: tuple[int, int], bgr: bool) -> None:
-    """Leaves `model` cut down to its resize."""
-    cast = next(n for n in model.graph if (n.name or "").startswith("ood/input/Cast"))
-    model.graph.outputs.clear()
-    Builder(model.graph, "check").output(cast.outputs[0], "seen", ir.DataType.FLOAT)
-    model.graph.outputs[0].shape = None
-    finish(model, {})
-    tile = probe_inputs(recipe)[2]
-    frame = np.pad(tile, [(0, size[1]), (0, size[0]), (0, 0)], "reflect")[: size[1], : size[0]]
-    seen = Session(serialise(model)).run((frame[..., ::-1] if bgr else frame)[None])["seen"]
-    # Sorted, because a network that was trained on BGR has swapped the channels by now.
-    got, expected = np.sort(seen[0].transpose(1, 2, 0)), np.sort(recipe.prepare(frame))
-    if got.shape != expected.shape or np.abs(got - expected).mean() > 1:
-        raise InputError(
-            f"onnxruntime does not resize {size[0]}x{size[1]} frames as Pillow does, so nothing "
-            "was written. Leave out --frame-size, and resize in the app."
-        )

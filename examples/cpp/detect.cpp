@@ -1,12 +1,14 @@
 // Usage: detect NAME.ood.onnx FRAMES.raw [FALSE_ALARM_RATE]
 //
 // FRAMES.raw holds frames back to back, as a camera delivers them: height x width x channels bytes
-// at the file's input size. `ffmpeg -i video.mp4 -f rawvideo -pix_fmt rgb24 FRAMES.raw` makes one.
+// at the file's input size and in its channel order. The program prints the ffmpeg command that
+// makes such a file from a video.
 
 #include <onnxruntime_cxx_api.h>
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -24,7 +26,18 @@ nlohmann::json Metadata(const Ort::Session& session, const char* key) {
   return nlohmann::json::parse(text.get());
 }
 
+// onnxruntime reports usage to its makers, unless this is set before its first Env is made.
+void SwitchOffTelemetry() {
+  if (std::getenv("ORT_DISABLE_TELEMETRY")) return;
+#ifdef _WIN32
+  _putenv_s("ORT_DISABLE_TELEMETRY", "1");
+#else
+  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
+#endif
+}
+
 void Run(const std::vector<std::string>& args) {
+  SwitchOffTelemetry();
   Ort::Env env;
   Ort::Session session(env, std::filesystem::path(args[0]).c_str(), Ort::SessionOptions{});
   const std::vector<std::string> classes = Metadata(session, "ood.classes");
@@ -35,6 +48,11 @@ void Run(const std::vector<std::string>& args) {
   auto shape = session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape();
   shape[0] = 1;
   std::vector<uint8_t> frame(shape.at(1) * shape.at(2) * shape.at(3));
+  const bool bgr = Metadata(session, "ood.frame_bgr");
+  const std::string format = shape[3] == 1 ? "gray" : bgr ? "bgr24" : "rgb24";
+  const std::string size = std::to_string(shape[2]) + "x" + std::to_string(shape[1]);
+  std::cerr << "Frames must be " << size << ' ' << format << ", as from: ffmpeg -i VIDEO -f rawvideo -s "
+            << size << " -pix_fmt " << format << " FRAMES.raw\n";
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
   const auto input = Ort::Value::CreateTensor(memory, frame.data(), frame.size(), shape.data(), 4);
   const std::array input_names{"image"};
@@ -51,8 +69,7 @@ void Run(const std::vector<std::string>& args) {
               << number(1) << '\t' << classes.at(*outputs[0].GetTensorData<int64_t>()) << '\n';
   }
   if (frames.gcount() > 0) {
-    throw std::runtime_error("the last frame is incomplete; frames must be " +
-                             std::to_string(shape[2]) + "x" + std::to_string(shape[1]));
+    throw std::runtime_error("the last frame is incomplete; frames must be " + size);
   }
 }
 

@@ -35,6 +35,11 @@ async function decode(file, channels, bgr) {
   return { data, width, height, channels };
 }
 
+async function isSixteenBitPng(file) {
+  const header = new Uint8Array(await file.slice(0, 25).arrayBuffer());
+  return new TextDecoder().decode(header.slice(1, 4)) === "PNG" && header[24] === 16;
+}
+
 export async function openDetector(bytes) {
   const session = await ort.InferenceSession.create(bytes);
   const metadata = readMetadata(bytes);
@@ -45,6 +50,9 @@ export async function openDetector(bytes) {
   const frameSize = JSON.parse(metadata.frame_size);
 
   async function detect(file) {
+    if (JSON.parse(metadata.bit_depth ?? "null") && (await isSixteenBitPng(file))) {
+      throw new Error("A browser drops the low bits of a 16-bit image. Scale it to 8 bits first.");
+    }
     let image = await decode(file, +metadata.channels, metadata.frame_bgr === "true");
     if (!frameSize.length) {
       image = fit(image, metadata);

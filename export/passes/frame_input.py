@@ -7,29 +7,34 @@ grey level. That matters: batch-norm statistics tell one resize filter from anot
 
 import numpy as np
 import onnx_ir as ir
+from PIL import Image
 
 from export.graph import Builder, ints, prune
+from runtime.arrays import Array
 from runtime.preprocessing import ImageRecipe
 
 # Pillow's filters, as ONNX spells them.
 _FILTERS: dict[str, dict[str, object]] = {
     "bilinear": {"mode": "linear", "antialias": 1, "exclude_outside": 1},
     "bicubic": {"mode": "cubic", "antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5},
-    "nearest": {"mode": "nearest", "nearest_mode": "round_prefer_ceil"},
 }
 
 
 def take_frames(
     model: ir.Model, recipe: ImageRecipe, width: int, height: int, bgr: bool, as_floats: bool
-) -> None:
-    """`as_floats` is for CUDA, which cannot resize bytes with antialiasing."""
+) -> ir.Value:
+    """Return the resized RGB planes. `as_floats` is for CUDA, which cannot antialias bytes."""
     graph = model.graph
     add = Builder(graph, "ood/frame")
     shape = ir.Shape(["batch", height, width, recipe.channels])
     x = frame = ir.Value(name="image", type=ir.TensorType(ir.DataType.UINT8), shape=shape)
     x = add("Cast", x, to=ir.DataType.FLOAT) if as_floats else x
     at = recipe.place(width, height)
-    if (at.width, at.height) != (width, height):
+    resized = (at.width, at.height) != (width, height)
+    if resized and recipe.interpolation == "nearest":
+        x = add("Gather", x, _nearest_pixels(height, at.height), axis=1)
+        x = add("Gather", x, _nearest_pixels(width, at.width), axis=2)
+    elif resized:
         # Before any Transpose, which is the only place where it matches Pillow.
         size = ints(at.height, at.width)
         x = add("Resize", x, None, None, size, axes=[1, 2], **_FILTERS[recipe.interpolation])
@@ -43,7 +48,16 @@ def take_frames(
     planes = add("Transpose", x, perm=[0, 3, 1, 2])
     if bgr and recipe.channels == 3:
         planes = add("Gather", planes, ints(2, 1, 0), axis=1)
-    (transpose,) = graph.inputs[0].consumers()
+    (transpose,) = (node for node in graph.inputs[0].consumers() if node.op_type == "Transpose")
     transpose.outputs[0].replace_all_uses_with(planes)
+    # A transformer's class token reads the input too, for its batch size alone.
+    graph.inputs[0].replace_all_uses_with(frame)
     graph.inputs[0] = frame
     prune(model)
+    return planes
+
+
+def _nearest_pixels(before: int, after: int) -> Array:
+    """The pixels that Pillow picks along one axis. Resize rounds ties to other ones."""
+    ramp = Image.fromarray(np.arange(before, dtype=np.int32)[None])
+    return np.asarray(ramp.resize((after, 1), Image.Resampling.NEAREST), np.int64).ravel()

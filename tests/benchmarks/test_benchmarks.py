@@ -85,11 +85,14 @@ def test_multi_pass_baselines(module):
     )
     found = search_odin(module, CIFAR.std, normal[:50], odd)
     assert found["eps"] in ODIN_EPSILONS
-    tuned, plain = (odin(module, CIFAR.std, **s) for s in (found, {"eps": 0, "temperature": 1}))
-    missed = [
-        measure(in_batches(f, normal[:50]), in_batches(f, odd))["FPR95"] for f in (tuned, plain)
-    ]
-    assert missed[0] <= missed[1]
+    # ODIN by its definition: a step towards the predicted class, then the tempered softmax.
+    x, eps, temperature = normal[:20].clone().requires_grad_(), 0.002, 10
+    logits = module(x) / temperature
+    loss = torch.nn.functional.cross_entropy(logits, logits.argmax(1))
+    step = torch.autograd.grad(loss, x)[0].sign() / torch.tensor(CIFAR.std)[:, None, None]
+    expected = -(module(x - eps * step) / temperature).softmax(1).amax(1).detach()
+    got = in_batches(odin(module, CIFAR.std, eps=eps, temperature=temperature), normal[:20])
+    np.testing.assert_allclose(got, expected, atol=1e-4)
     lee = MultiLayerMahalanobis(module, CIFAR.std, normal[50:], labels[50:])
     inliers, outliers = in_batches(lee, normal[:50]), in_batches(lee, odd)
     assert inliers.shape == (50, 3) and measure(inliers.sum(1), outliers.sum(1))["AUROC"] > 90

@@ -9,7 +9,7 @@ from torch import nn
 
 from benchmarks.train import train
 from calibrate import calibrate
-from calibrate.audit import training_set_warning
+from calibrate.audit import training_set_note
 from calibrate.training import Training
 from export import export
 from export.options import CIFAR
@@ -133,32 +133,50 @@ def test_wrong_preprocessing_is_caught(module, tmp_path, wrong, remedy, labelled
     data = (IMAGES, LABELS) if labelled else IMAGES
     with pytest.raises(InputError, match=remedy):
         calibrate(network, data, scorer="energy")
-    assert calibrate(network, data, scorer="energy", keep_normalisation=True).images == 120
+    assert calibrate(network, IMAGES, scorer="energy", keep_normalisation=True).images == 120
 
 
 def test_a_perfect_fit_gives_training_images_away():
     labels, empty = np.arange(200) % 4, np.empty((200, 0))
     logits = 12 * np.eye(4)[labels]
     perfect = Features(logits, logits, empty, empty)
-    assert "training images" in training_set_warning(Training.of(perfect, labels))
-    assert training_set_warning(Training.of(perfect, np.append(labels[:190], [0] * 10))) is None
-    assert training_set_warning(Training.of(perfect)) is None
+    assert "training images" in training_set_note(Training.of(perfect, labels))
+    assert training_set_note(Training.of(perfect, np.append(labels[:190], [0] * 10))) is None
+    assert training_set_note(Training.of(perfect)) is None
 
 
-def test_problems_come_first(network, tmp_path, command):
+def test_problems_come_first_and_stop_a_pipeline(network, tmp_path, command):
     np.savez(tmp_path / "own.npz", images=IMAGES)
     np.savez(tmp_path / "other.npz", images=noise(50))
-    out = command("calibrate", network, tmp_path / "own.npz", "--check", tmp_path / "other.npz")[1]
-    assert out.startswith("WARNING       The separate recording raises 100.0%")
+    for data in ([tmp_path / "own.npz"], []):
+        status, out, _ = command("calibrate", network, *data, "--check", tmp_path / "other.npz")
+        assert status == 3 and "Next:" not in out
+        assert out.startswith("WARNING       The separate recording raises 100.0%")
     assert "Do not ship this yet" in (tmp_path / "net.ood.html").read_text()
 
 
 def test_camera_changes_are_normal_unless_asked(network):
-    dim, rates = UNSEEN // 2, []
-    for flag in (False, True):
-        calibrate(network, stripes(300, 7), flag_camera_changes=flag)
-        rates.append(Detector(network).detect_batch(dim).is_ood.mean())
-    assert rates[1] > 0.5 and rates[1] > 2 * rates[0]
+    """Four trained networks flagged 5% to 10% of the dimmed images, and all of them if asked."""
+    calibrate(network, stripes(300, 7))
+    assert Detector(network).detect_batch(UNSEEN // 2).is_ood.mean() < 0.25
+    calibrate(network, stripes(300, 7), flag_camera_changes=True)
+    assert Detector(network).detect_batch(UNSEEN // 2).is_ood.mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"scorer": "energy"}, {"scorer": "bn-one-class"}, {"scorer": "bn-logistic", "ood": [IMAGES]}],
+)
+def test_a_scorer_that_cannot_flag_camera_changes_refuses_to(network, options):
+    with pytest.raises(InputError, match="leave out --flag-camera-changes"):
+        calibrate(network, IMAGES, flag_camera_changes=True, **options)
+
+
+@pytest.mark.parametrize("option", [["--scorer", "knn"], ["--frame-bgr"], ["--ood", "x"]])
+def test_checking_refuses_the_options_of_fitting(calibrated, tmp_path, command, option):
+    np.savez(tmp_path / "day2.npz", images=IMAGES)
+    status, _, error = command("calibrate", calibrated, "--check", tmp_path / "day2.npz", *option)
+    assert status == 1 and f"{option[0]} applies to a new calibration" in error
 
 
 def test_a_model_without_batch_norm_calibrates_on_its_latent(module, tmp_path):

@@ -1,6 +1,7 @@
 """Each formula against SciPy, scikit-learn, autograd or plain loops."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, logsumexp, softmax
-from scipy.stats import norm, spearmanr
+from scipy.stats import norm
 from sklearn.covariance import LedoitWolf
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
@@ -20,7 +21,7 @@ from calibrate.covariance import fit_gaussians
 from calibrate.crossfit import cross_fit
 from calibrate.methods import METHODS, cdr
 from calibrate.methods.batch_norm import fit_logistic
-from calibrate.methods.fused import fit_members
+from calibrate.methods.fused import fit_members, fuse
 from calibrate.temperatures import GRID, logit_temperature
 from runtime.ops import NUMPY
 from runtime.threshold import Threshold
@@ -168,16 +169,36 @@ def test_fused_members():
     close(got[:, 1], -LOGITS.max(axis=1) / np.linalg.norm(TEST.latent, axis=1))
     close(got[:, 2], -cosines.max(axis=1))
     close(got[:, 3] - got[0, 3], density - density[0])
-    # The synthetic corruption raises every statistic alike, so that is the direction to find.
-    assert spearmanr(got[:, 4], (TEST.bn_mean + TEST.bn_std).sum(axis=1)).statistic > 0.8
+    close(got[:, 4], logsumexp([fishers_discriminant(kind) for kind in "01"], axis=0))
+
+
+def fishers_discriminant(kind):
+    """On TEST, at mean 0 and variance 1 for the inliers, with a ridge of 0.03."""
+    odd = DATA.corrupted.features[DATA.corrupted.kind == kind]
+    normal, odd, test = (
+        np.hstack([x.bn_mean, np.log(x.bn_std + 1e-3)]).astype(float)
+        for x in (DATA.features, odd, TEST)
+    )
+    centre, scale = normal.mean(axis=0), normal.std(axis=0) + 1e-4
+    normal, odd, test = ((x - centre) / scale for x in (normal, odd, test))
+    pooled = (np.cov(normal.T, bias=True) + np.cov(odd.T, bias=True)) / 2
+    direction = np.linalg.inv(pooled + 0.03 * np.eye(10)) @ odd.mean(axis=0)
+    return test @ direction / np.std(normal @ direction)
 
 
 def test_the_fusion_adds_weighted_normal_scores():
-    fused = cross_fit(DATA, ["fused"])["fused"].scorer
-    score, p = fused.explain(NUMPY, TEST)
-    p = np.minimum(p * 0.995, 0.995)
+    """At each member's quantiles, the p-values and the shares are exactly the documented ones."""
+    names = ("energy", "logit-angle", "class-angle", "density", "corruption")
+    random = np.random.default_rng(0)
+    held_out = random.gamma(2, size=(1000, 5)) * [1, 2, 3, 4, 5]
+    fused = fuse(SimpleNamespace(names=names), {"images": held_out})
+    p = random.choice([0.9, 0.7, 0.5, 0.3, 0.05, 0.02], size=(50, 5))
+    members = np.stack([np.quantile(held_out[:, i], 1 - p[:, i]) for i in range(5)], axis=1)
     expected = norm.isf(p[:, :4]) @ [0.4, 0.9, 0.5, 0.6] + np.maximum(-np.log(p[:, 4]) - 2, 0)
-    assert spearmanr(score, expected).statistic > 0.98
+    fused = replace(fused, members=SimpleNamespace(score=lambda xp, x: members))
+    score, member_p_values = fused.explain(NUMPY, None)
+    close(score, expected)
+    np.testing.assert_allclose(member_p_values, p, rtol=0.006)
 
 
 def test_known_outliers_help():

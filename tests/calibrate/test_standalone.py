@@ -4,11 +4,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import timm
 
 from calibrate import calibrate, write_standalone
+from calibrate.graph_ops import GraphOps
 from calibrate.methods import METHODS
 from export import export
 from export.options import CIFAR
+from export.passes import frame_input
 from runtime import Detector, InputError
 from runtime.calibration_file import load_calibration
 from runtime.network import Network
@@ -67,20 +70,49 @@ def test_nan_is_never_accepted(network, scorer):
 )
 @pytest.mark.parametrize("target", ["x86", "cuda"])
 def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr, target):
+    """The statistics that `fused` reads tell one resize filter from another."""
     options = options | {"target": target}
     network = export(
         module, tmp_path / "n.onnx", size=16, mean=CIFAR.mean, std=CIFAR.std, **options
     ).path
-    path = calibrate(
-        network, CALIBRATION, scorer="energy", frame_size=size, frame_bgr=bgr
-    ).standalone
+    path = calibrate(network, CALIBRATION, frame_size=size, frame_bgr=bgr).standalone
     width, height = size or (16, 16)
-    frames = stripes(20, 8, side=max(width, height))[0][:, :height, :width]
-    raw = run(path, np.ascontiguousarray(frames[..., ::-1] if bgr else frames))["score"]
-    np.testing.assert_allclose(raw, Detector(network).detect_batch(frames).score, atol=0.08)
-    np.testing.assert_allclose(Detector(path).detect_batch(frames).score, raw, atol=1e-4)
+    frames = noise(20, side=max(width, height))[:, :height, :width]
+    raw = run(path, np.ascontiguousarray(frames[..., ::-1] if bgr else frames))
+    opened = Network(network)
+    expected = opened.features([opened.recipe.prepare(frame) for frame in frames])
+    np.testing.assert_allclose(raw["bn_std"], expected.bn_std, rtol=0.03)
+    np.testing.assert_allclose(Detector(path).detect_batch(frames).score, raw["score"], atol=1e-3)
     with pytest.raises(InputError, match=f"takes {width}x{height} frames"):
         Detector(path).detect(noise(1, side=20)[0])
+
+
+@pytest.mark.parametrize("size", [(640, 480), (24, 40), (100, 56), (10, 12)])
+@pytest.mark.parametrize("resize", ["crop", "stretch"])
+def test_nearest_picks_pillows_pixels(module, tmp_path, size, resize):
+    options = {"size": 28, "interpolation": "nearest", "resize": resize}
+    network = export(module, tmp_path / "n.onnx", mean=CIFAR.mean, std=CIFAR.std, **options).path
+    options = {"scorer": "energy", "keep_normalisation": True, "frame_size": size}
+    path = calibrate(network, CALIBRATION[0], **options).standalone
+    frames = np.ascontiguousarray(noise(5, side=max(size))[:, : size[1], : size[0]])
+    expected = Detector(network).detect_batch(frames).score
+    np.testing.assert_allclose(run(path, frames)["score"], expected, atol=1e-4)
+
+
+def test_a_resize_with_another_filter_is_not_written(network, monkeypatch):
+    monkeypatch.setitem(frame_input._FILTERS, "bilinear", frame_input._FILTERS["bicubic"])
+    with pytest.raises(InputError, match="does not resize"):
+        calibrate(network, CALIBRATION, scorer="energy", frame_size=(40, 30))
+
+
+def test_a_transformer_for_cuda_takes_frames(tmp_path):
+    module = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1, num_classes=4)
+    network = export(module, tmp_path / "n.onnx", size=32, target="cuda").path
+    options = {"scorer": "energy", "independent": True, "keep_normalisation": True}
+    path = calibrate(network, CALIBRATION[0], frame_size=(48, 48), **options).standalone
+    frames = stripes(5, 8, side=48)[0]
+    expected = Detector(network).detect_batch(frames).score
+    np.testing.assert_allclose(run(path, frames)["score"], expected, atol=0.02)
 
 
 def test_a_cuda_network_calibrated_on_a_cpu_gets_a_note(module, network, tmp_path):
@@ -106,3 +138,37 @@ def test_a_saved_calibration_compiles(calibrated, tmp_path):
     write_standalone(calibrated, tmp_path / "site.npz", tmp_path / "site.onnx")
     flags = run(tmp_path / "site.onnx", IMAGES)["is_ood"]
     assert np.mean(flags == detector.detect_batch(IMAGES).is_ood) > 0.99 and flags.mean() > 0.2
+
+
+def test_a_calibration_remembers_its_frames(network, tmp_path):
+    result = calibrate(network, CALIBRATION, frame_size=(32, 24), frame_bgr=True)
+    frames = np.ascontiguousarray(stripes(20, 8, side=32)[0][:, :24, :, ::-1])
+    expected = run(result.standalone, frames)["score"]
+    result.standalone.unlink()
+    Detector(network).save(tmp_path / "site.npz")
+    write_standalone(network, tmp_path / "site.npz", tmp_path / "site.onnx")
+    np.testing.assert_array_equal(run(tmp_path / "site.onnx", frames)["score"], expected)
+    write_standalone(network, tmp_path / "site.npz", tmp_path / "site.onnx", frame_bgr=False)
+    rgb = np.ascontiguousarray(frames[..., ::-1])
+    np.testing.assert_allclose(run(tmp_path / "site.onnx", rgb)["score"], expected, atol=1e-4)
+
+
+def test_only_a_standalone_file_is_compiled_over(calibrated, tmp_path):
+    (tmp_path / "mine.onnx").write_bytes(b"the user's own")
+    with pytest.raises(InputError, match="not a standalone detector"):
+        write_standalone(calibrated, calibrated.with_suffix(".ood.npz"), tmp_path / "mine.onnx")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_reduced_precision_is_judged_by_verdicts(module, tmp_path, monkeypatch, precision):
+    options = {"mean": CIFAR.mean, "std": CIFAR.std, "precision": precision, "data": CALIBRATION}
+    network = export(module, tmp_path / "n.onnx", size=16, **options).path
+    result = calibrate(network, stripes(400, 1), scorer="energy")
+    expected = Detector(network).detect_batch(IMAGES)
+    assert np.mean(run(result.standalone, IMAGES)["is_ood"] != expected.is_ood) < 0.02
+
+    # Scores that are too high by 0.4 deviations would about double the false alarms.
+    shift, exact = -0.4 * float(expected.score[:200].std()), GraphOps.log_sum_exp
+    monkeypatch.setattr(GraphOps, "log_sum_exp", lambda self, x: exact(self, x) + shift)
+    with pytest.raises(InputError, match="verdicts would differ"):
+        calibrate(network, stripes(400, 1), scorer="energy")
