@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--arch", metavar="NAME", help="a torchvision or timm name, or module:callable")
     add("--weights", choices=("ema", "plain"), help="where both are saved (default: ema)")
     add("--logits", type=int, metavar="N", help="which of several outputs to take, from 0")
-    add("--trust", action="store_true", help="let the file run code while it loads")
+    add("--trust", action="store_true", help="let the file run code, as TorchScript and .pt2 do")
     add("--classes", metavar="FILE", help="class names in output order: one a line, or .json")
     add = parser.add_argument_group("preprocessing, as in training").add_argument
     add("--mean", type=float, nargs="+", metavar="M", help="R G B, of x / 255")

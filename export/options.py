@@ -27,7 +27,7 @@ class Options:
     classes: the class names in output order, or a file of them.
     weights: "ema" or "plain", where a checkpoint holds both.
     logits: which of several outputs holds the class scores, counting from 0.
-    trust: let the file run code while it loads.
+    trust: let the file run code while it loads. TorchScript and .pt2 files need it.
     bn_layers: tap this many batch-norm layers instead of all.
     bn_deepest: tap the deepest layers instead of evenly spread ones.
     precision: "fp32", "fp16" or "int8".

@@ -11,6 +11,7 @@ from export.sources.source import Source
 from runtime.errors import InputError, refusing
 
 MODEL_SUFFIXES = (".pt", ".pth", ".th", ".tar", ".ckpt", ".bin", ".safetensors", ".pt2", ".onnx")
+_PROGRAMS = {"torchscript": "a TorchScript program", "pt2": "a torch.export (.pt2) program"}
 
 
 def is_timm_name(name: str) -> bool:
@@ -24,6 +25,11 @@ def is_timm_name(name: str) -> bool:
 def load_source(model: Any, options: Options) -> Source:
     """`model` is a readable file, a timm name or a module."""
     kind = _kind(Path(model)) if isinstance(model, str | os.PathLike) else "module"
+    if kind in _PROGRAMS and not options.trust:
+        raise InputError(
+            f"it is {_PROGRAMS[kind]}, which can run any code when it is loaded. "
+            "Add --trust if you know who made it, or give the model's state dict."
+        )
     if kind == "onnx":
         return load_onnx(Path(model))
 
@@ -40,7 +46,7 @@ def load_source(model: Any, options: Options) -> Source:
     if kind == "torchscript":
         return torch_file.load_torchscript(Path(model), options)
     if kind == "pt2":
-        return torch_program.load_program(Path(model), options.trust)
+        return torch_program.load_program(Path(model))
     return torch_file.load_checkpoint(Path(model), options, safetensors=kind == "safetensors")
 
 
@@ -52,7 +58,7 @@ def _kind(path: Path) -> str:
     if start.startswith(b"PK"):
         with refusing("it is truncated or damaged", "Copy it again."), zipfile.ZipFile(path) as z:
             names = {name.rpartition("/")[2] for name in z.namelist()}
-        if "archive_format" in names:
+        if names & {"archive_format", "serialized_exported_program.json"}:
             return "pt2"
         return "torchscript" if "constants.pkl" in names else "checkpoint"
     if start[8:] == b"{":

@@ -66,15 +66,19 @@ def stands_for(value: object) -> str | None:
 
 def unpickle(path: Path, trust: bool) -> Any:
     try:
-        if trust:
-            return torch.load(path, map_location="cpu", weights_only=False)
-        allowed: list[Any] = [(_replacement(name), name) for name in set(_foreign_names(path))]
-        with torch.serialization.safe_globals(allowed):
-            return torch.load(path, map_location="cpu", weights_only=True)
+        # Given a path, torch.load would choose a reader by the suffix.
+        with path.open("rb") as file:
+            if trust:
+                return torch.load(file, map_location="cpu", weights_only=False)
+            allowed: list[Any] = [(_replacement(name), name) for name in set(_foreign_names(path))]
+            # With weights_only, torch refuses TorchScript instead of handing it to torch.jit.load.
+            # Only where the argument is left out can an environment variable switch that off.
+            with torch.serialization.safe_globals(allowed):
+                return torch.load(file, map_location="cpu", weights_only=True)
     except InputError:
         raise
     except Exception as error:
-        if "Weights only load failed" in str(error):
+        if "Weights only load failed" in str(error) or "TorchScript archive" in str(error):
             raise InputError(
                 "it is damaged, or holds objects that cannot be loaded without running its code. "
                 "Save model.state_dict() alone, or add --trust if you know who made it."

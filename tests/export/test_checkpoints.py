@@ -6,7 +6,6 @@ import os
 import pathlib
 import re
 import sys
-import zipfile
 
 import numpy as np
 import pytest
@@ -221,17 +220,35 @@ def test_torchscript_and_exported_programs(path, form):
         (torch.jit.script(module) if form == "script" else torch.jit.trace(module, example)).save(
             path
         )
-    result = export(path, size=16)
+    result = export(path, size=16, trust=True)
     assert_matches_hooks(result.path, module)
     assert b".py" not in result.path.read_bytes()
 
 
-def test_a_program_with_pickled_parts_needs_trust(tmp_path):
-    path = tmp_path / "net.pt2"
-    torch.export.save(torch.export.export(small_net(), (torch.zeros(2, 3, 16, 16),)), path)
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("net/data/constants/opaque_obj_0", b"")
-    with pytest.raises(InputError, match="--trust"):
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["weights.pth", "net.pt2", "net.PT2", "net.safetensors"])
+@pytest.mark.parametrize("form", ["TorchScript", "torch.export"])
+def test_programs_are_not_loaded_without_trust(tmp_path, monkeypatch, command, form, name):
+    with (tmp_path / name).open("wb") as file:
+        if form == "TorchScript":
+            torch.jit.save(torch.jit.script(small_net()), file)
+        else:
+            torch.export.save(torch.export.export(small_net(), (torch.zeros(2, 3, 8, 8),)), file)
+    for library in (torch, torch.jit, torch.export):
+        monkeypatch.setattr(library, "load", lambda *_, **__: pytest.fail("It was loaded."))
+    with pytest.raises(InputError, match=f"{name}: it is a {form}.*--trust"):
+        export(tmp_path / name)
+    status, _, error = command("export", tmp_path / name)
+    assert status == 1 and "--trust" in error
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_that_passes_for_a_checkpoint_is_not_loaded(path, monkeypatch):
+    torch.jit.script(small_net()).save(path)
+    monkeypatch.setattr("export.sources.load._kind", lambda path: "checkpoint")
+    monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("It was loaded."))
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    with pytest.raises(InputError, match="add --trust"):
         export(path)
 
 
