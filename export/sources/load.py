@@ -11,6 +11,7 @@ from export.sources.source import Source
 from runtime.errors import InputError, refusing
 
 MODEL_SUFFIXES = (".pt", ".pth", ".th", ".tar", ".ckpt", ".bin", ".safetensors", ".pt2", ".onnx")
+_MAX_SAFETENSORS_HEADER = 100_000_000  # bytes; the format's own limit
 _PROGRAMS = {"torchscript": "a TorchScript program", "pt2": "a torch.export (.pt2) program"}
 
 
@@ -55,12 +56,13 @@ def _kind(path: Path) -> str:
         return "timm"
     with path.open("rb") as file:
         start = file.read(9)
+    # First, because a safetensors file starts with a length, whose bytes may spell anything.
+    if start[8:] == b"{" and int.from_bytes(start[:8], "little") <= _MAX_SAFETENSORS_HEADER:
+        return "safetensors"
     if start.startswith(b"PK"):
         with refusing("it is truncated or damaged", "Copy it again."), zipfile.ZipFile(path) as z:
             names = {name.rpartition("/")[2] for name in z.namelist()}
         if names & {"archive_format", "serialized_exported_program.json"}:
             return "pt2"
         return "torchscript" if "constants.pkl" in names else "checkpoint"
-    if start[8:] == b"{":
-        return "safetensors"
     return "checkpoint" if start.startswith(b"\x80") else "onnx"

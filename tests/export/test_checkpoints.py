@@ -112,6 +112,21 @@ def test_legacy_safetensors_and_cuda_files_change_nothing(state, clean, path, mo
     assert export(path).path.read_bytes() == clean
 
 
+@pytest.mark.parametrize("start", [b"PK", b"\x80\x42"])
+def test_a_safetensors_header_of_any_length_is_read(state, clean, path, start):
+    save_file(state, path)
+    content = path.read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = content[8:end].ljust(int.from_bytes(start, "little"))
+    path.write_bytes(start.ljust(8, b"\0") + header + content[end:])
+    assert export(path).path.read_bytes() == clean
+
+
+def test_a_checkpoint_may_be_named_like_safetensors(state, clean, path):
+    torch.save(state, path.with_suffix(".safetensors"))
+    assert export(path.with_suffix(".safetensors")).path.read_bytes() == clean
+
+
 def test_it_says_whether_it_took_the_ema_weights(state, clean, path):
     torch.save({"model": state | {"fc.bias": torch.ones(3)}, "model_ema": state}, path)
     result = export(path)
