@@ -70,7 +70,9 @@ def settle_input(
 
     assumed = {name: usual.origin for name in ("mean", "std") if getattr(options, name) is None}
     if options.size is None and (traced or own_width is None):
-        assumed["size"] = usual.origin if preset and preset.size else "a guess"
+        assumed["size"] = (
+            (preset.size_origin or preset.origin) if preset and preset.size else "a guess"
+        )
     mean = _per_channel("--mean", options.mean, usual.mean, recipe.channels)
     std = _per_channel("--std", options.std, usual.std, recipe.channels)
     bgr = options.bgr and recipe.channels == 3

@@ -102,6 +102,8 @@ class Preset:
     size: tuple[int, int] | None = None  # width, height
     crop_fraction: float = 1.0
     interpolation: str = "bilinear"
+    # Where the size comes from, if not from `origin`.
+    size_origin: str | None = None
 
 
 IMAGENET = Preset("ImageNet's", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

@@ -73,5 +73,5 @@ def _resnet(state: State) -> Candidate:
     project = any(".shortcut." in key for key in state)
     build = partial(ResNet, layers, widths, *_ends(state), project)
     # The usual training script for zero-padding shortcuts normalises as for ImageNet.
-    preset = CIFAR if project else replace(IMAGENET, size=CIFAR.size)
+    preset = CIFAR if project else replace(IMAGENET, size=CIFAR.size, size_origin=CIFAR.origin)
     return Candidate(f"CIFAR ResNet-{2 * sum(layers) + 2}", build, state, preset)

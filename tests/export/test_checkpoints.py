@@ -311,6 +311,7 @@ def test_the_command_prints_what_it_found_and_assumed(state, path, command):
     torch.save(state, path)
     status, out, _ = command("export", path, "--std", 0.25, 0.25, 0.25)
     assert status == 0
-    assert "CIFAR ResNet-8, 3 classes" in out and "32x32" in out
+    assert "CIFAR ResNet-8, 3 classes" in out
+    assert "32x32  (assumed: CIFAR's; set --size)" in out
     assert re.search(r"mean +0.485 0.456 0.406  \(assumed", out)
     assert re.search(r"std +0.25 0.25 0.25\n", out)
