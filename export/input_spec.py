@@ -27,7 +27,9 @@ class InputSpec:
         """A batch of the network's inputs, as the source model takes them."""
         if isinstance(self.recipe, VectorRecipe):
             return batch
-        floats = ((batch[..., ::-1] if self.bgr else batch) / 255 - self.mean) / self.std
+        floats = (batch / 255 - self.mean) / self.std
+        if self.bgr:
+            floats = floats[..., ::-1]
         ordered = floats if self.channels_last else floats.transpose(0, 3, 1, 2)
         return np.ascontiguousarray(ordered, np.float32)
 

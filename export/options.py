@@ -18,7 +18,7 @@ class Options:
     """The keyword arguments of `export`, which mirror the command's options.
 
     arch: a torchvision or timm name, or "module:callable", for a state dict.
-    mean, std: the training normalisation of x / 255, one value a channel.
+    mean, std: the training normalisation of x / 255, in R G B order even with `bgr`.
     bgr: the model was trained on BGR images. The exported file still takes RGB.
     size: the input's side, or (width, height).
     resize: "crop", "stretch" or "letterbox".

@@ -2,7 +2,8 @@
 
 Requires: one float input, NCHW or NHWC.
 Ensures: the input is `image`, uint8 [batch, height, width, channels] in RGB order, and the model
-sees `image * scale + shift`, where NORMALISATION names those two initializers.
+sees `image * scale + shift`, where NORMALISATION names those two initializers. They are in RGB
+order too: for a model that was trained on BGR, the channels are swapped afterwards.
 """
 
 from collections.abc import Sequence
@@ -37,10 +38,10 @@ def take_bytes(
     )
     # Bytes transpose faster than floats, and per-channel arithmetic is faster on whole planes.
     planes = add("Transpose", image, perm=[0, 3, 1, 2])
-    if bgr:
-        planes = add("Gather", planes, ints(2, 1, 0), axis=1)
     scale, shift = map(add.constant, scale_and_shift(mean, std), NORMALISATION)
     floats = add("Add", add("Mul", add("Cast", planes, to=ir.DataType.FLOAT), scale), shift)
+    if bgr:
+        floats = add("Gather", floats, ints(2, 1, 0), axis=1)
     if channels_last:
         floats = add("Transpose", floats, perm=[0, 2, 3, 1])
     graph.inputs[0].replace_all_uses_with(floats)

@@ -216,11 +216,18 @@ def test_a_single_logit_becomes_two_classes_with_its_sigmoid(tmp_path):
     np.testing.assert_allclose(softmax[:, 1], 1 / (1 + np.exp(-logit)), atol=1e-5)
 
 
-def test_a_model_trained_on_bgr_still_takes_rgb(tmp_path):
+@pytest.mark.parametrize("target", ["x86", "cuda"])
+def test_a_model_trained_on_bgr_takes_its_pixels_mean_and_std_as_rgb(tmp_path, target):
     module, images = small_net(), blotches(3, 0)
-    network = Network(export(module, tmp_path / "n.onnx", size=16, bgr=True).path)
-    expected = by_hooks(module, images[..., ::-1], network.info.mean, network.info.std)["logits"]
+    mean, std = [0.9, 0.5, 0.1], [0.2, 0.3, 0.4]
+    options = {"size": 16, "bgr": True, "mean": mean, "std": std, "target": target}
+    network = Network(export(module, tmp_path / "n.onnx", **options).path)
+    expected = by_hooks(module, images[..., ::-1], mean[::-1], std[::-1])["logits"]
     np.testing.assert_allclose(network.features(images).logits, expected, atol=1e-4)
+    assert (network.info.mean, network.info.std) == (mean, std)
+    stored = {tensor.name: tensor for tensor in onnx.load(network.path).graph.initializer}
+    shift = onnx.numpy_helper.to_array(stored[network.info.normalisation[1]])
+    np.testing.assert_allclose(shift.ravel(), -np.divide(mean, std), rtol=1e-6)
 
 
 @pytest.mark.parametrize(("deepest", "columns"), [(False, [1, 4, 7]), (True, [6, 7, 8])])
