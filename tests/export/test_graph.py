@@ -1,5 +1,9 @@
 """The rewritten graph computes what forward hooks see."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -276,3 +280,22 @@ def test_the_callers_module_is_left_alone(tmp_path):
     module = small_net().train().double()
     export(module, tmp_path / "n.onnx", size=16)
     assert module.training and module[0].weight.dtype == torch.float64
+
+
+AFFINE_GRID = """
+import sys, torch
+from export import export
+from tests.models import small_net
+class Warp(torch.nn.Module):
+    def forward(self, x):
+        theta = torch.eye(2, 3) + x.mean((1, 2, 3)).view(-1, 1, 1) / 10
+        grid = torch.nn.functional.affine_grid(theta, x.shape, align_corners=False)
+        return torch.nn.functional.grid_sample(x, grid, align_corners=False)
+export(torch.nn.Sequential(Warp(), small_net()), sys.argv[1], size=16)
+"""
+
+
+def test_a_model_that_the_tracer_cannot_convert_exports_quietly(tmp_path):
+    arguments = [sys.executable, "-c", AFFINE_GRID, tmp_path / "n.onnx"]
+    done = subprocess.run(arguments, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
