@@ -75,7 +75,7 @@ def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> S
         path = Path(args.model)
         check_readable(path, MAX_CHECKPOINT_BYTES)
         safetensors = path.suffix == ".safetensors"
-        module, _, preset, _ = read_checkpoint(path, Options(arch=args.arch), safetensors)
+        module, _, preset, _ = read_checkpoint(path, Options(arch=options.pop("arch")), safetensors)
         for name in ("mean", "std", "size", "crop_fraction", "interpolation") if preset else ():
             options[name] = options.get(name) or getattr(preset, name)
     if module is not None:

@@ -12,6 +12,8 @@ from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.preprocessing import ImageRecipe, Recipe, VectorRecipe
 
+_IMAGE_OPTIONS = ("mean", "std", "bgr", "size", "resize", "crop_fraction", "interpolation")
+
 
 @dataclass(frozen=True)
 class InputSpec:
@@ -45,10 +47,7 @@ def settle_input(
     if len(shape) != 3 or shape[2 if channels_last else 0] not in (1, 3):
         if not shape or None in shape:
             raise InputError(f"its input has shape {value.shape}. Fix every size but the batch.")
-        if options.mean or options.std or options.size:
-            raise InputError(
-                f"it takes arrays of {shape}, so --mean, --std and --size do not apply."
-            )
+        options.refuse(_IMAGE_OPTIONS, f"it takes arrays of shape {shape}, not images")
         return InputSpec(VectorRecipe(tuple(size or 0 for size in shape)), [], [])
 
     axes = (0, 1, 2) if channels_last else (1, 2, 0)
@@ -61,11 +60,13 @@ def settle_input(
         height,
         width,
         channels or 3,
-        options.resize,
+        "crop" if options.resize is None else options.resize,
         usual.crop_fraction if options.crop_fraction is None else options.crop_fraction,
         options.interpolation or usual.interpolation,
     )
-    if options.resize != "crop":
+    if recipe.channels == 1:
+        options.refuse(["bgr"], "it takes grey images, which have no channel order")
+    if recipe.resize != "crop":
         recipe = replace(recipe, crop_fraction=1.0)
     fixed = recipe.shape if channels_last else (recipe.channels, height, width)
     value.shape = ir.Shape([sizes(value)[0] or "batch", *fixed])
@@ -77,8 +78,7 @@ def settle_input(
         )
     mean = _per_channel("--mean", options.mean, usual.mean, recipe.channels)
     std = _per_channel("--std", options.std, usual.std, recipe.channels)
-    bgr = options.bgr and recipe.channels == 3
-    return InputSpec(recipe, mean, std, channels_last, bgr, tuple(assumed.items()))
+    return InputSpec(recipe, mean, std, channels_last, options.bgr, tuple(assumed.items()))
 
 
 def _usual(channels_last: bool, width: int) -> Preset:

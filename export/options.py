@@ -21,7 +21,7 @@ class Options:
     mean, std: the training normalisation of x / 255, in R G B order even with `bgr`.
     bgr: the model was trained on BGR images. The exported file still takes RGB.
     size: the input's side, or (width, height).
-    resize: "crop", "stretch" or "letterbox".
+    resize: "crop" (the default), "stretch" or "letterbox".
     crop_fraction: the share of the shorter side that "crop" keeps.
     interpolation: "bilinear", "bicubic" or "nearest".
     classes: the class names in output order, or a file of them.
@@ -29,7 +29,7 @@ class Options:
     logits: which of several outputs holds the class scores, counting from 0.
     trust: let the file run code while it loads. TorchScript and .pt2 files need it.
     bn_layers: tap this many batch-norm layers instead of all.
-    bn_deepest: tap the deepest layers instead of evenly spread ones.
+    bn_deepest: with `bn_layers`, tap the deepest layers instead of evenly spread ones.
     precision: "fp32", "fp16" or "int8".
     data: typical inputs, which int8 needs; with any precision the self-check also runs on them.
     target: the hardware to lay the graph out for: "x86", "arm" or "cuda". Any file runs on any
@@ -42,7 +42,7 @@ class Options:
     std: Sequence[float] | None = None
     bgr: bool = False
     size: int | tuple[int, int] | None = None
-    resize: str = "crop"
+    resize: str | None = None
     crop_fraction: float | None = None
     interpolation: str | None = None
     classes: StrPath | Sequence[str] | None = None
@@ -76,6 +76,13 @@ class Options:
             )
         if self.bn_layers is not None and self.bn_layers < 0:
             raise InputError(f"--bn-layers must be 0 or more, not {self.bn_layers}.")
+        if self.bn_deepest and self.bn_layers is None:
+            raise InputError("--bn-deepest needs --bn-layers N, the number of layers to tap.")
+        if self.crop_fraction is not None and self.resize in ("stretch", "letterbox"):
+            raise InputError(
+                f"--resize {self.resize} keeps the whole image, so --crop-fraction does not apply. "
+                "Leave out one of them."
+            )
         if self.std is not None and not all(0 < s < 20 for s in self.std):
             raise InputError(
                 f"--std must be positive and apply to x / 255, not {list(self.std)}. "
@@ -86,6 +93,13 @@ class Options:
                 f"--mean applies to x / 255, so {list(self.mean)} is out of range. "
                 "Divide values from the 0 to 255 scale by 255."
             )
+
+    def refuse(self, names: Sequence[str], reason: str) -> None:
+        """Raise InputError if any of these options was given. `reason` says why none applies."""
+        values = {f"--{name.replace('_', '-')}": getattr(self, name) for name in names}
+        given = [flag for flag, value in values.items() if value is not None and value is not False]
+        if given:
+            raise InputError(f"{reason}. Leave out {' and '.join(given)}.")
 
     @property
     def width_height(self) -> tuple[int, int] | None:

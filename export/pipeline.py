@@ -116,6 +116,8 @@ def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Expor
     count = expected["logits"].shape[1]
     classes = read_class_names(options.classes, max(count, 2))
     layers = choose(find_layers(graph), options.bn_layers, options.bn_deepest)
+    if options.bn_layers and not layers:
+        options.refuse(["bn_layers", "bn_deepest"], "it has no batch norm to tap")
     expected |= reference_statistics(model, layers, spec.for_source(probes))
 
     linear = _apply_passes(model, spec, layers, count, options)

@@ -65,6 +65,12 @@ def reduce_precision(
     else:
         to_float16(model)
     finish(model, info.to_metadata())
+    stored = ir.DataType.INT8 if info.precision == "int8" else ir.DataType.FLOAT16
+    if not any(value.dtype == stored for value in model.graph.initializers.values()):
+        raise InputError(
+            f"it has no layer to run in {info.precision}, since the head stays in float32. "
+            "Leave out --precision."
+        )
     content = serialise(model)
     after = _run(content, examples.inputs)
     if not all(np.isfinite(array).all() for array in after.values()):

@@ -13,6 +13,12 @@ from runtime.errors import InputError, refusing
 MODEL_SUFFIXES = (".pt", ".pth", ".th", ".tar", ".ckpt", ".bin", ".safetensors", ".pt2", ".onnx")
 _MAX_SAFETENSORS_HEADER = 100_000_000  # bytes; the format's own limit
 _PROGRAMS = {"torchscript": "a TorchScript program", "pt2": "a torch.export (.pt2) program"}
+# Unlike a checkpoint, these hold one architecture with one set of weights.
+_WHOLE_MODELS = _PROGRAMS | {
+    "module": "a live module",
+    "timm": "a timm model name",
+    "onnx": "an ONNX model",
+}
 
 
 def is_timm_name(name: str) -> bool:
@@ -32,7 +38,10 @@ def load_source(model: Any, options: Options) -> Source:
             "Add --trust if you know who made it, or give the model's state dict."
         )
     if kind == "onnx":
-        return load_onnx(Path(model))
+        source = load_onnx(Path(model))  # first, since any unknown file is taken for ONNX
+        _refuse_checkpoint_options(kind, options)
+        return source
+    _refuse_checkpoint_options(kind, options)
 
     from torch import nn
 
@@ -49,6 +58,12 @@ def load_source(model: Any, options: Options) -> Source:
     if kind == "pt2":
         return torch_program.load_program(Path(model))
     return torch_file.load_checkpoint(Path(model), options, safetensors=kind == "safetensors")
+
+
+def _refuse_checkpoint_options(kind: str, options: Options) -> None:
+    if kind in _WHOLE_MODELS:
+        reason = f"it is {_WHOLE_MODELS[kind]}, which brings its own architecture and weights"
+        options.refuse(["arch", "weights"], reason)
 
 
 def _kind(path: Path) -> str:

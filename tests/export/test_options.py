@@ -1,0 +1,65 @@
+"""An option that cannot apply is refused, never ignored."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from export import export
+from runtime import InputError
+from tests.models import small_net
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+VECTORS = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
+
+
+def on_vectors():
+    return nn.Linear(4, 3)
+
+
+@pytest.mark.parametrize(
+    ("build", "options", "message"),
+    [
+        (small_net, {"bn_deepest": True}, "--bn-deepest needs --bn-layers"),
+        (small_net, {"resize": "stretch", "crop_fraction": 0.9}, "--crop-fraction does not"),
+        (small_net, {"resize": "letterbox", "crop_fraction": 0.9}, "--crop-fraction does not"),
+        (lambda: small_net(channels=1), {"bgr": True}, "grey.*Leave out --bgr"),
+        (on_vectors, {"bgr": True}, "not images. Leave out --bgr"),
+        (on_vectors, {"resize": "crop"}, "not images. Leave out --resize"),
+        (on_vectors, {"interpolation": "nearest"}, "not images. Leave out --interpolation"),
+        (on_vectors, {"crop_fraction": 0.9}, "not images. Leave out --crop-fraction"),
+        (on_vectors, {"bn_layers": 2}, "no batch norm to tap. Leave out --bn-layers"),
+        (on_vectors, {"precision": "fp16"}, "Leave out --precision"),
+        (on_vectors, {"precision": "int8", "data": VECTORS}, "Leave out --precision"),
+    ],
+)
+def test_options_that_do_not_fit_the_model_are_refused(tmp_path, build, options, message):
+    with pytest.raises(InputError, match=message):
+        export(build(), tmp_path / "n.onnx", **options)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "value"), [("arch", "resnet18"), ("weights", "plain")])
+@pytest.mark.parametrize("kind", ["live module", "ONNX", "TorchScript", "pt2", "timm"])
+def test_only_checkpoints_take_arch_and_weights(tmp_path, monkeypatch, kind, name, value):
+    module, example, model = small_net(), (torch.zeros(2, 3, 8, 8),), tmp_path / "theirs.pt2"
+    if kind == "ONNX":
+        torch.onnx.export(module, example, model, dynamo=False)
+    elif kind == "TorchScript":
+        torch.jit.script(module).save(model)
+    elif kind == "pt2":
+        torch.export.save(torch.export.export(module, example), model)
+    elif kind == "timm":
+        model = "resnet18"
+        monkeypatch.setattr("export.sources.torch_file.download_timm", lambda name: module)
+    else:
+        model = module
+    with pytest.raises(InputError, match=f"{kind}.*Leave out --{name}"):
+        export(model, tmp_path / "n.onnx", trust=True, **{name: value})
+
+
+def test_the_command_refuses_them_too(tmp_path, command):
+    torch.save(on_vectors(), tmp_path / "net.pt")
+    assert "--bn-layers" in command("export", tmp_path / "net.pt", "--bn-deepest")[2]
+    assert "Leave out --resize" in command("export", tmp_path / "net.pt", "--resize", "crop")[2]
+    assert command("export", tmp_path / "net.pt")[0] == 0
