@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--weights", choices=("ema", "plain"), help="where both are saved (default: ema)")
     add("--logits", type=int, metavar="N", help="which of several outputs to take, from 0")
     add("--trust", action="store_true", help="let the file run code, as TorchScript and .pt2 do")
-    add("--classes", metavar="FILE", help="class names in output order: one a line, or .json")
+    add("--classes", metavar="FILE", help="class names: one a line, or CSV, JSON or YAML")
     add = parser.add_argument_group("preprocessing, as in training").add_argument
     add("--mean", type=float, nargs="+", metavar="M", help="R G B, of x / 255")
     add("--std", type=float, nargs="+", metavar="S", help="R G B, of x / 255")

@@ -2,42 +2,92 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Set
 from pathlib import Path
+from typing import Any
 
+import yaml  # type: ignore[import-untyped]
+
+from export.class_table import in_index_order, is_index, read_table
+from export.options import ClassNames
 from runtime.errors import InputError, refusing
-from runtime.files import StrPath, check_readable
+from runtime.files import check_readable
+
+# Where a data set's or a model's configuration file keeps its names.
+_LIST_KEYS = ("names", "classes", "class_names", "labels", "id2label", "class_to_idx")
+_FORMS = 'Give ["cat", ...], {"0": "cat", ...} or {"cat": 0, ...}.'
 
 
-def read_class_names(given: StrPath | Sequence[str] | None, count: int) -> list[str]:
+def read_class_names(given: ClassNames | None, count: int) -> list[str]:
     """`count` names in output order; the class numbers if none are given."""
     if given is None:
         return [str(number) for number in range(count)]
-    from_file = isinstance(given, str | os.PathLike)
-    names = _read(Path(given)) if isinstance(given, str | os.PathLike) else list(map(str, given))
+    if isinstance(given, str | os.PathLike):
+        where, names = str(given), _read(Path(given), count)
+    elif isinstance(given, Set):
+        raise InputError("classes is a set, which has no order. Give a list in output order.")
+    else:
+        where = "classes"
+        names = _from_data(given if isinstance(given, Mapping) else list(map(str, given)), where)
     if len(names) != count:
         raise InputError(
-            f"{given if from_file else 'classes'} holds {len(names)} names, but the model has "
-            f"{count} classes. Give one name a line, in the order of the model's outputs."
+            f"{where} holds {len(names)} names, but the model has {count} classes. "
+            "Give one name a line, in the order of the model's outputs."
         )
     return names
 
 
-def _read(path: Path) -> list[str]:
+def _read(path: Path, count: int) -> list[str]:
     check_readable(path, max_bytes=2**30)
     with refusing(f"{path} is not UTF-8 text", "Save it as UTF-8."):
         text = path.read_text(encoding="utf-8-sig")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    if path.suffix.lower() != ".json":
-        return [line.strip() for line in text.split("\n") if line.strip()]
-    forms = 'Expected ["cat", ...], {"0": "cat", ...} or {"cat": 0, ...}.'
-    with refusing(f"{path} is not a JSON list of classes", forms):
-        parsed = json.loads(text)
-        if isinstance(parsed, dict):
-            by_name = all(isinstance(value, int) for value in parsed.values())
-            numbered = {v if by_name else int(k): k if by_name else v for k, v in parsed.items()}
-            parsed = [numbered[number] for number in range(len(parsed))]
-        if not isinstance(parsed, list) or not all(isinstance(name, str) for name in parsed):
-            raise TypeError("its entries are not all text")
-        return parsed
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if path.suffix.lower() == ".json":
+        with refusing(f"{path} is not a JSON list of classes", _FORMS):
+            return _from_data(json.loads(text), str(path))
+    if _is_yaml(lines, path.suffix.lower()):
+        with refusing(f"{path} is not a YAML list of classes", _FORMS):
+            # BaseLoader builds no objects, and keeps names such as `no` and `007` as text.
+            parsed = yaml.load(text, Loader=yaml.BaseLoader)
+        if not isinstance(parsed, str):
+            return _from_data(parsed, str(path))
+    with refusing(f"{path} is not a table of classes", "Give one name a line."):
+        return read_table(lines, count, str(path))
+
+
+def _is_yaml(lines: list[str], suffix: str) -> bool:
+    """YAML also covers JSON under another suffix, and a printed Python list or dict."""
+    content = [line for line in lines if not line.startswith("#") and line != "---"]
+    if suffix in (".yaml", ".yml") or not content:
+        return bool(content)
+    # Names such as [UNK] close their bracket on their own line.
+    opens = content[0].startswith(("[", "{")) and content[-1].endswith(("]", "}"))
+    bracketed = opens and (len(content) == 1 or not content[0].endswith(("]", "}")))
+    keyed = any(line.partition(":")[0] in _LIST_KEYS and ":" in line for line in content)
+    return bracketed or keyed or all(line.startswith("- ") for line in content)
+
+
+def _from_data(data: Any, where: str) -> list[str]:
+    """The names in a list, in a mapping to or from indices, or under a usual key."""
+    if isinstance(data, Mapping):
+        for key in _LIST_KEYS:
+            if isinstance(data.get(key), list | Mapping):
+                return _from_data(data[key], where)
+    entries = list(data.values()) if isinstance(data, Mapping) else data
+    if not isinstance(entries, list) or any(
+        entry is None or isinstance(entry, list | tuple | Mapping) for entry in entries
+    ):
+        raise InputError(f"{where} is not a plain list or mapping of class names. {_FORMS}")
+    if not isinstance(data, Mapping):
+        return list(map(str, entries))
+    keys, values = list(map(str, data)), list(map(str, entries))
+    # Where both sides are digits, as in {"7": 0}, the side that is not text holds the indices.
+    values_are_numbers = not any(isinstance(entry, str) for entry in entries)
+    keys_are_text = all(isinstance(key, str) for key in data)
+    if all(map(is_index, keys)) and not (values_are_numbers and keys_are_text):
+        return in_index_order(keys, values, where)
+    if all(map(is_index, values)):
+        return in_index_order(values, keys, where)
+    raise InputError(f"{where} maps neither from class indices nor to them. {_FORMS}")

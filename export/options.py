@@ -1,6 +1,7 @@
 """What the user may say about a model, and the usual values for what they leave unsaid."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from runtime.files import StrPath
 
 PRECISIONS = ("fp32", "fp16", "int8")
 TARGETS = ("x86", "arm", "cuda")
+
+ClassNames = StrPath | Sequence[str] | Mapping[int, str] | Mapping[str, int] | Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Options:
     resize: "crop" (the default), "stretch" or "letterbox".
     crop_fraction: the share of the shorter side that "crop" keeps.
     interpolation: "bilinear", "bicubic" or "nearest".
-    classes: the class names in output order, or a file of them.
+    classes: the class names in output order, a mapping between indices and names, or a file.
     weights: "ema" or "plain", where a checkpoint holds both.
     logits: which of several outputs holds the class scores, counting from 0.
     trust: let the file run code while it loads. TorchScript and .pt2 files need it.
@@ -45,7 +48,7 @@ class Options:
     resize: str | None = None
     crop_fraction: float | None = None
     interpolation: str | None = None
-    classes: StrPath | Sequence[str] | None = None
+    classes: ClassNames | None = None
     weights: str | None = None
     logits: int | None = None
     trust: bool = False
@@ -74,6 +77,10 @@ class Options:
             raise InputError(
                 f"--winograd needs fp32, since it magnifies {self.precision}'s rounding."
             )
+        if not isinstance(self.classes, Iterable | os.PathLike | None):
+            raise InputError(f"classes must be names or a file of them, not {self.classes!r}.")
+        if self.bn_layers is not None and not isinstance(self.bn_layers, int | np.integer):
+            raise InputError(f"--bn-layers must be a whole number, not {self.bn_layers!r}.")
         if self.bn_layers is not None and self.bn_layers < 0:
             raise InputError(f"--bn-layers must be 0 or more, not {self.bn_layers}.")
         if self.bn_deepest and self.bn_layers is None:
