@@ -12,15 +12,25 @@ from export.passes.enlarge_gates import SCOPE as GATES
 from runtime.errors import InputError
 
 
+def require_standard_operators(graph: ir.Graph) -> None:
+    """Refuse control flow and custom operators, which not every runtime has."""
+    for node in graph:
+        if node.op_type in ("If", "Loop", "Scan"):
+            raise InputError(
+                f"it branches or loops as it runs ({node.op_type} node {node.name!r}). Use tensor "
+                "operations such as torch.where, or move that step out of the model."
+            )
+        if node.domain not in ("", "ai.onnx"):
+            raise InputError(
+                f"node {node.name!r} is {node.domain} ({node.op_type}), which not every runtime "
+                "has. Export the model with standard operators."
+            )
+
+
 def finish(model: ir.Model, metadata: dict[str, str]) -> None:
     prune(model)
     graph = model.graph
-    for node in graph:
-        if node.domain not in ("", "ai.onnx") or node.op_type in ("If", "Loop", "Scan"):
-            raise InputError(
-                f"node {node.name!r} is {node.domain or 'control flow'} ({node.op_type}), which "
-                "not every runtime has. Export the model with standard operators and no branches."
-            )
+    require_standard_operators(graph)
     common.ClearMetadataAndDocStringPass()(model)
     common.NameFixPass()(model)
     inner = [value for node in graph for value in node.outputs]

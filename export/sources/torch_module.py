@@ -3,7 +3,7 @@
 import copy
 import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from export.architectures.libraries import timm_preset
 from export.graph import OPSET, claim_name
 from export.options import Options, Preset
 from export.sources.source import Source
+from export.sources.value_reads import run_without_value_reads, tensors_in
 from runtime.arrays import Array
 from runtime.errors import InputError, brief, refusing
 from runtime.files import MAX_MODEL_BYTES
@@ -56,14 +57,6 @@ def from_module(
     return Source(model, str(name), run, preset, notes or [], traced=True)
 
 
-def tensors_in(output: Any) -> Iterator[Tensor]:
-    if isinstance(output, Tensor):
-        yield output
-    elif isinstance(output, Mapping | tuple | list):
-        for part in output.values() if isinstance(output, Mapping) else output:
-            yield from tensors_in(part)
-
-
 def _check_weights(module: nn.Module) -> None:
     state = {k: t for k, t in module.state_dict().items() if isinstance(t, Tensor)}
     if 4 * sum(tensor.numel() for tensor in state.values()) > MAX_MODEL_BYTES:
@@ -92,8 +85,9 @@ def _example(module: nn.Module, options: Options, preset: Preset | None) -> Tens
     errors = []
     for shape in shapes:
         try:
-            with torch.no_grad():
-                module(example := torch.zeros(2, *shape))
+            run_without_value_reads(module, example := torch.zeros(2, *shape))
+        except InputError:
+            raise
         except Exception as error:
             errors.append(error)
         else:

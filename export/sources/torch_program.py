@@ -7,7 +7,8 @@ import torch
 
 from export.graph import sizes
 from export.sources.source import Source, at_any_batch
-from export.sources.torch_module import convert_program, tensors_in
+from export.sources.torch_module import convert_program
+from export.sources.value_reads import tensors_in
 from runtime.arrays import Array
 from runtime.errors import refusing
 
