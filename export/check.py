@@ -4,14 +4,14 @@ import numpy as np
 import onnx_ir as ir
 from PIL import Image
 
-from export.graph import exposing, operand, sizes
+from export.graph import GraphError, exposing, open_graph, operand, serialise, sizes
 from export.passes.batch_norm import Layer
+from export.passes.unsquash import Ending, unsquash
 from export.sources.source import at_any_batch
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.images import to_pixels
 from runtime.preprocessing import Recipe, VectorRecipe
-from runtime.session import Session
 
 TOLERANCE = 1e-3
 
@@ -27,15 +27,48 @@ def probe_inputs(recipe: Recipe) -> Array:
     return np.stack(images)[..., : recipe.channels]
 
 
+def dark_and_bright(image: Array) -> Array:
+    """Two more probes, made from one.
+
+    Neither is flat, because a model that standardises each image would divide by zero. Noise is no
+    probe either: it can blow a sound LeViT's logits up to 1,000, where rounding alone is 20% off.
+    """
+    dark = image // 8
+    return np.stack([dark, 255 - dark])
+
+
+def reference_logits(model: ir.Model, inputs: Array, scores: Array) -> tuple[Array, Ending | None]:
+    """Make the graph's output logits, and return those for `inputs` and what was undone for it.
+
+    `scores` is what the source gave. Where they are probabilities, the graph is checked against
+    them first, and its own logits then stand in for the source's.
+    """
+    before = serialise(model)
+    ending = unsquash(model, inputs, scores)
+    if ending is None:
+        return scores, None
+    fixed = sizes(model.graph.inputs[0])[0]
+
+    def output_of(content: bytes) -> Array:
+        run = open_graph(content)
+        (output,) = at_any_batch(lambda batch: list(run(batch).values()), fixed)(inputs)
+        return output.reshape(scores.shape)
+
+    error = largest_error(ending.probabilities(output_of(before)), ending.probabilities(scores))
+    if not error <= TOLERANCE:
+        raise GraphError(f"the self-check failed: probabilities are off by {error:.2g}")
+    return output_of(serialise(model)), ending
+
+
 def reference_statistics(model: ir.Model, layers: list[Layer], inputs: Array) -> dict[str, Array]:
     """bn_mean and bn_std by their definition, in float64, from the graph before any rewrite."""
     if not layers:
         return {}
     tensors = [operand(layer.node) for layer in layers]
-    session = Session(exposing(model, tensors), name="its graph")
+    run = open_graph(exposing(model, tensors))
 
     def statistics(batch: Array) -> list[Array]:
-        outputs, columns = session.run(batch), []
+        outputs, columns = run(batch), []
         for layer, tensor in zip(layers, tensors, strict=True):
             x = (
                 outputs[tensor.name or ""]
@@ -50,40 +83,37 @@ def reference_statistics(model: ir.Model, layers: list[Layer], inputs: Array) ->
     return dict(zip(("bn_mean", "bn_std"), results, strict=True))
 
 
-def self_check(
-    network: bytes, inputs: Array, expected: dict[str, Array], squash: str | None
-) -> float:
-    """The largest error, relative to 1 + |expected|. `squash` was taken off the source's end."""
-    session = Session(network, name="the rewritten graph")
+def self_check(network: bytes, inputs: Array, expected: dict[str, Array]) -> float:
+    """The largest error over all outputs, at two batch sizes. Raises GraphError if it is large."""
+    for name, wanted in expected.items():
+        if not np.isfinite(wanted).all():
+            raise InputError(f"its {name} are NaN or infinite: its weights are damaged.")
+    run = open_graph(network)
     worst = 0.0
     for rows in (slice(None), slice(1)):
-        outputs = session.run(inputs[rows])
+        outputs = run(inputs[rows])
         for name, wanted in expected.items():
-            if not np.isfinite(wanted).all():
-                raise InputError(f"its {name} are NaN or infinite: its weights are damaged.")
-            got, wanted = outputs[name], wanted[rows]
-            if name == "logits":
-                got = _squashed(got.astype(np.float64), squash, wanted.shape[1])
-            error = np.inf
-            if got.shape == wanted.shape:
-                # Logits are sums that cancel, so their rounding follows the largest of them.
-                floor = max(1, np.abs(wanted).max() / 10) if name == "logits" else 1
-                error = float(np.max(np.abs(got - wanted) / (floor + np.abs(wanted))))
+            got = outputs[name]
+            if name == "logits" and wanted.shape[1] == 1:
+                got = got[:, 1:] - got[:, :1]
+            error = largest_error(got, wanted[rows], cancels=name == "logits")
             if not error <= TOLERANCE:
-                raise InputError(
+                raise GraphError(
                     f"the self-check failed: {name} differ from the source's by {error:.2g} at "
-                    f"batch {len(got)}. The model may be random or depend on its batch size."
+                    f"batch {len(got)}"
                 )
             worst = max(worst, error)
     return worst
 
 
-def _squashed(logits: Array, squash: str | None, outputs: int) -> Array:
-    if outputs == 1:
-        logits = logits[:, 1:] - logits[:, :1]
-    if squash == "Sigmoid":
-        return np.asarray(np.exp(-np.logaddexp(0, -logits)))
-    log_softmax = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-    return np.asarray(
-        {None: logits, "LogSoftmax": log_softmax, "Softmax": np.exp(log_softmax)}[squash]
-    )
+def largest_error(got: Array, wanted: Array, cancels: bool = False) -> float:
+    """The largest difference, relative to 1 + |wanted|, wherever `wanted` is finite.
+
+    Logits are sums that cancel, so with `cancels` their rounding may follow the largest of them.
+    """
+    if got.shape != wanted.shape:
+        return np.inf
+    finite = np.isfinite(wanted)
+    got, wanted = got[finite].astype(np.float64), wanted[finite]
+    floor = max(1, np.abs(wanted).max(initial=0) / 10) if cancels else 1
+    return float(np.max(np.abs(got - wanted) / (floor + np.abs(wanted)), initial=0))

@@ -1,6 +1,6 @@
 """Small operations on onnx-ir graphs, which every pass is written in."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,16 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from runtime.arrays import Array
+from runtime.errors import InputError
+from runtime.session import Session
 
 OPSET = 18
 # onnxruntime 1.17 reads nothing newer than IR 9.
 IR_VERSION = 8
+
+
+class GraphError(RuntimeError):
+    """A graph that export made does not run, or gives wrong results."""
 
 
 class Builder:
@@ -157,3 +163,19 @@ def exposing(model: ir.Model, values: Iterable[ir.Value]) -> bytes:
 
 def serialise(model: ir.Model) -> bytes:
     return bytes(ir.to_proto(model).SerializeToString())
+
+
+def open_graph(content: bytes) -> Callable[[Array], dict[str, Array]]:
+    """A function that runs the graph. Its failures are GraphErrors, since no user made it."""
+    try:
+        session = Session(content, name="the graph")
+    except InputError as error:
+        raise GraphError(str(error)) from error
+
+    def run(batch: Array) -> dict[str, Array]:
+        try:
+            return session.run(batch)
+        except InputError as error:
+            raise GraphError(str(error)) from error
+
+    return run

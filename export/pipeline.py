@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from export.check import probe_inputs, reference_statistics, self_check
+from export.blame import refuse_if_at_fault
+from export.check import (
+    dark_and_bright,
+    probe_inputs,
+    reference_logits,
+    reference_statistics,
+    self_check,
+)
 from export.class_names import read_class_names
 from export.graph import claim_name, serialise, sizes
 from export.input_spec import InputSpec, settle_input
@@ -21,11 +28,11 @@ from export.passes.batch_norm import (
     spell_out_batch_norm,
 )
 from export.passes.enlarge_gates import enlarge_gates
-from export.passes.finish import finish
+from export.passes.finish import finish, require_standard_operators
 from export.passes.free_batch import free_batch
 from export.passes.head import HEAD, expose_latent
 from export.passes.image_input import NORMALISATION, take_bytes
-from export.passes.logits import keep_logits
+from export.passes.logits import keep_scores
 from export.passes.pad_channels import pad_channels
 from export.passes.repeat_tokens import repeat_tokens
 from export.passes.simplify import simplify
@@ -34,7 +41,8 @@ from export.passes.winograd import use_winograd
 from export.reduced import Examples, PrecisionChange, read_examples, reduce_precision
 from export.sources.load import MODEL_SUFFIXES, is_timm_name, load_source
 from export.sources.source import Source
-from runtime.errors import InputError, refusing
+from runtime.arrays import Array
+from runtime.errors import InputError, InternalError, brief, refusing
 from runtime.files import (
     MAX_CHECKPOINT_BYTES,
     StrPath,
@@ -60,6 +68,19 @@ class Exported:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """A source, and what it gave for the self-check's inputs."""
+
+    source: Source
+    spec: InputSpec
+    examples: Examples
+    probes: Array
+    outputs: list[Array]
+    # The source's graph before any pass, which changes it in place.
+    original: bytes
+
+
 def export(model: Any, output: StrPath | None = None, **options: Any) -> Exported:
     """Write the ONNX network that `calibrate` and `Detector` take.
 
@@ -68,7 +89,8 @@ def export(model: Any, output: StrPath | None = None, **options: Any) -> Exporte
     output: the file to write. For a file or a name, it defaults to that name with `.onnx`.
     options: those of the command; `export.Options` describes each.
 
-    Raises InputError, and writes nothing, if the model cannot be exported or fails the self-check.
+    Raises InputError, and writes nothing, if the model cannot be exported, and InternalError if
+    the fault is in oodgate's own rewriting.
     """
     settings = Options(**options)
     named = isinstance(model, str | os.PathLike)
@@ -79,12 +101,20 @@ def export(model: Any, output: StrPath | None = None, **options: Any) -> Exporte
     path = _default_output(Path(model)) if output is None else Path(output)
     given = (model, settings.classes, settings.data)
     check_writable(path, [Path(p) for p in given if isinstance(p, str | os.PathLike)])
+    name = model if named else type(model).__name__
     try:
-        with refusing("its graph is not one that oodgate can rewrite"):
-            content, result = _rewrite(load_source(model, settings), settings, path)
+        with refusing("it is damaged, or not a model that oodgate can read"):
+            trial = _try_out(load_source(model, settings), settings)
+        content, result = _rewrite_or_blame(trial, settings, path)
     except InputError as error:
-        name = model if named else type(model).__name__
         raise InputError(f"Cannot export {name}: {error}") from error
+    except (ImportError, OSError):
+        raise
+    except Exception as error:
+        raise InternalError(
+            f"Cannot export {name}: oodgate's own rewriting failed ({brief(error)}). "
+            "This is a fault in oodgate, not in the model, so please report it."
+        ) from error
     write_files({path: content})
     return result
 
@@ -100,25 +130,50 @@ def _default_output(source: Path) -> Path:
     return path
 
 
-def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Exported]:
-    model, graph = source.model, source.model.graph
-    spec = settle_input(graph.inputs[0], source.preset, options, source.traced)
+def _try_out(source: Source, options: Options) -> _Trial:
+    spec = settle_input(source.model.graph.inputs[0], source.preset, options, source.traced)
     probes = probe_inputs(spec.recipe)
     examples = Examples(probes, [None] * len(probes))
+    if isinstance(spec.recipe, ImageRecipe):
+        probes = np.concatenate([probes, dark_and_bright(probes[-1])])
     if options.data is not None:
         examples = read_examples(options.data, spec.recipe)
         probes = np.concatenate([probes, examples.inputs[:4]])
-    outputs = source.run(spec.for_source(probes))
+    with refusing(f"it does not run on {len(probes)} inputs", "Let it take any batch size."):
+        outputs = source.run(spec.for_source(probes))
+    if not all(isinstance(output, np.ndarray) and output.dtype != object for output in outputs):
+        raise InputError("one of its outputs is no tensor. Save it with tensor outputs only.")
+    return _Trial(source, spec, examples, probes, outputs, serialise(source.model))
 
+
+def _rewrite_or_blame(trial: _Trial, options: Options, path: Path) -> tuple[bytes, Exported]:
+    """A failure leaves as an InputError only if the model is shown to be its cause."""
+    try:
+        return _rewrite(trial, options, path)
+    except (InputError, ImportError, OSError):
+        raise
+    except MemoryError as error:
+        raise InputError("the memory ran out. Export it on a machine with more.") from error
+    except Exception:
+        refuse_if_at_fault(trial.original, trial.spec.for_source(trial.probes), trial.outputs)
+        raise
+
+
+def _rewrite(trial: _Trial, options: Options, path: Path) -> tuple[bytes, Exported]:
+    source, spec, outputs = trial.source, trial.spec, trial.outputs
+    model, graph, inputs = source.model, source.model.graph, spec.for_source(trial.probes)
     simplify(model)
-    index, squash = keep_logits(model, [output.shape[1:] for output in outputs], options.logits)
-    expected = {"logits": outputs[index].reshape(len(probes), -1)}
-    count = expected["logits"].shape[1]
+    index = keep_scores(model, [output.shape[1:] for output in outputs], options.logits)
+    require_standard_operators(graph)
+    if outputs[index].shape[:1] != (len(inputs),):
+        raise InputError("its output has no row for each input. Make it [batch, classes].")
+    logits, ending = reference_logits(model, inputs, outputs[index].reshape(len(inputs), -1))
+    expected, count = {"logits": logits}, logits.shape[1]
     classes = read_class_names(options.classes, max(count, 2))
     layers = choose(find_layers(graph), options.bn_layers, options.bn_deepest)
     if options.bn_layers and not layers:
         options.refuse(["bn_layers", "bn_deepest"], "it has no batch norm to tap")
-    expected |= reference_statistics(model, layers, spec.for_source(probes))
+    expected |= reference_statistics(model, layers, inputs)
 
     linear = _apply_passes(model, spec, layers, count, options)
     info = NetworkInfo(
@@ -136,11 +191,11 @@ def _rewrite(source: Source, options: Options, path: Path) -> tuple[bytes, Expor
     )
     finish(model, info.to_metadata())
     content, change = serialise(model), None
-    error = self_check(content, probes, expected, squash)
+    error = self_check(content, trial.probes, expected)
     latent_size = sizes(graph.outputs[1])[1] or 0
     if options.precision != "fp32":
-        content, change = reduce_precision(model, info, examples)
-    notes = source.notes + [f"Took the final {squash} off, to get logits."] * bool(squash)
+        content, change = reduce_precision(model, info, trial.examples)
+    notes = [*source.notes, ending.note] if ending else list(source.notes)
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")
     return content, Exported(path, info, latent_size, dict(spec.assumed), error, change, notes)

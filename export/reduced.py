@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import serialise
+from export.graph import open_graph, serialise
 from export.passes.finish import finish
 from export.passes.precision import to_float16, to_int8
 from runtime.arrays import Array
@@ -15,7 +15,6 @@ from runtime.labels import match_labels
 from runtime.metadata import NetworkInfo
 from runtime.parallel import chunked
 from runtime.preprocessing import Recipe
-from runtime.session import Session
 
 MAX_INPUTS = 512
 
@@ -88,6 +87,6 @@ def reduce_precision(
 
 
 def _run(model: bytes, inputs: Array) -> dict[str, Array]:
-    session = Session(model, name="the reduced graph")
-    parts = [session.run(np.stack(chunk)) for chunk in chunked(inputs, 4)]
-    return {name: np.concatenate([part[name] for part in parts]) for name in session.outputs}
+    run = open_graph(model)
+    parts = [run(np.stack(chunk)) for chunk in chunked(inputs, 4)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

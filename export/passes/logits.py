@@ -1,24 +1,22 @@
-"""Find the classifier's logits among a graph's outputs.
+"""Find the classifier's class scores among a graph's outputs.
 
 Requires: simplified, with one input.
-Ensures: the one output is the class scores before any Softmax, LogSoftmax or Sigmoid.
+Ensures: the one output is the class scores, which may still be probabilities.
 """
 
 import math
 
 import onnx_ir as ir
 
-from export.graph import ancestors, operand, produced_by, prune, sizes
+from export.graph import ancestors, operand, produced_by, prune
 from runtime.errors import InputError
 
 RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 _SQUASHES = ("Softmax", "LogSoftmax", "Sigmoid")
 
 
-def keep_logits(
-    model: ir.Model, shapes: list[tuple[int, ...]], chosen: int | None
-) -> tuple[int, str | None]:
-    """Keep one output. Returns its position, and the operator that was taken off its end.
+def keep_scores(model: ir.Model, shapes: list[tuple[int, ...]], chosen: int | None) -> int:
+    """Keep one output, and return its position.
 
     `shapes` are the outputs' shapes in a real run, without the batch axis.
     """
@@ -33,10 +31,10 @@ def keep_logits(
     # An output that leads to another, such as features beside logits, is not the class scores.
     final = [
         index
-        for index, (value, _) in found.items()
+        for index, value in found.items()
         if not any(
             _source(value) is not _source(other) and _source(value).producer() in ancestors([other])
-            for other, _ in found.values()
+            for other in found.values()
         )
     ]
     if not final or any(node.op_type == "NonMaxSuppression" for node in graph):
@@ -48,11 +46,11 @@ def keep_logits(
     index = _choose(graph, {i: math.prod(shapes[i]) for i in final}) if chosen is None else chosen
     if index not in found:
         raise InputError(f"--logits must be one of {list(found)}, the outputs that are vectors.")
-    logits, squash = found[index]
+    scores = graph.outputs[index]
     graph.outputs.clear()
-    graph.outputs.append(logits)
+    graph.outputs.append(scores)
     prune(model)
-    return index, squash
+    return index
 
 
 def _choose(graph: ir.Graph, widths: dict[int, int]) -> int:
@@ -74,8 +72,7 @@ def _source(value: ir.Value) -> ir.Value:
     return value
 
 
-def _strip(output: ir.Value) -> tuple[ir.Value, str | None]:
+def _strip(output: ir.Value) -> ir.Value:
+    """Logits and their softmax count as the same output."""
     squash = produced_by(_source(output), *_SQUASHES)
-    if squash is None or not sizes(operand(squash)):
-        return output, None
-    return operand(squash), squash.op_type
+    return output if squash is None else operand(squash)

@@ -12,8 +12,7 @@ is the target of a Reshape that changes along one axis, and of an Expand but for
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import Builder, exposing, operand, prune, sizes
-from runtime.session import Session
+from export.graph import Builder, exposing, open_graph, operand, prune, sizes
 
 _BATCHES = (2, 5)
 
@@ -31,8 +30,8 @@ def pin_shapes(model: ir.Model) -> None:
         else operand(node, index)
         for node, index in uses
     }
-    session = Session(exposing(model, watched.values()), name="its graph")
-    runs = [session.run(np.zeros([n, *(s or 1 for s in rest)], np.float32)) for n in _BATCHES]
+    run_graph = open_graph(exposing(model, watched.values()))
+    runs = [run_graph(np.zeros([n, *(s or 1 for s in rest)], np.float32)) for n in _BATCHES]
     for (node, index), value in watched.items():
         a, b = (run[value.name or ""] for run in runs)
         if a.shape != b.shape:

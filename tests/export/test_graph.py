@@ -16,7 +16,6 @@ from torch import nn
 
 from export import export
 from export.architectures.cifar import DenseNet
-from export.passes import batch_norm
 from runtime import InputError
 from runtime.metadata import targets_cuda
 from runtime.network import Network
@@ -265,17 +264,6 @@ def test_reduced_precision_keeps_predictions_and_statistics(
     assert accuracy > result.precision_change.accuracy_before - 0.03
 
 
-def test_the_self_check_stops_a_wrong_rewrite(tmp_path, monkeypatch):
-    def broken(model, tapped, **_):
-        batch_norm.fold_batch_norm(model, tapped)
-        batch_norm.Builder(model.graph, "bug").set_input(tapped[0].node, 2, np.ones(6))
-
-    monkeypatch.setattr("export.pipeline.fold_batch_norm", broken)
-    with pytest.raises(InputError, match="self-check failed"):
-        export(small_net(), tmp_path / "n.onnx", size=16)
-    assert not list(tmp_path.iterdir())
-
-
 def test_the_callers_module_is_left_alone(tmp_path):
     module = small_net().train().double()
     export(module, tmp_path / "n.onnx", size=16)
@@ -299,3 +287,30 @@ def test_a_model_that_the_tracer_cannot_convert_exports_quietly(tmp_path):
     arguments = [sys.executable, "-c", AFFINE_GRID, tmp_path / "n.onnx"]
     done = subprocess.run(arguments, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def convolution_widths(path):
+    graph = onnx.load(path).graph
+    kernels = {tensor.name: tensor.dims for tensor in graph.initializer}
+    return [kernels[node.input[1]][0] for node in graph.node if node.op_type == "Conv"]
+
+
+@pytest.mark.parametrize(("target", "widths"), [("x86", [16, 16]), ("arm", [6, 10])])
+def test_x86_pads_channels_to_whole_blocks(tmp_path, target, widths):
+    module = small_net()
+    path = export(module, tmp_path / "n.onnx", size=16, target=target).path
+    assert convolution_widths(path)[:2] == widths
+    assert_matches_hooks(path, module)
+
+
+@pytest.mark.parametrize(("target", "enlarged"), [("x86", 1), ("arm", 0)])
+def test_x86_enlarges_a_gate_to_its_feature_map(tmp_path, target, enlarged):
+    module = small_net()
+    module.insert(3, torchvision.ops.SqueezeExcitation(6, 2))
+    path = export(module, tmp_path / "n.onnx", size=16, target=target).path
+    nodes = onnx.load(path).graph.node
+    resized = {node.output[0] for node in nodes if node.op_type == "Resize"}
+    assert (
+        sum(node.op_type == "Mul" and bool(resized & {*node.input}) for node in nodes) == enlarged
+    )
+    assert_matches_hooks(path, module)

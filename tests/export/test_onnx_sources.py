@@ -11,6 +11,7 @@ from torch import nn
 from export import export
 from runtime import InputError
 from runtime.network import Network
+from runtime.session import Session
 from tests.models import assert_matches_hooks, small_net
 from tests.pictures import blotches
 
@@ -94,9 +95,13 @@ def test_keras_style_graph(tmp_path):
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), tmp_path / "k.onnx"
     )
     images = blotches(3, 0)
-    logits = Network(export(tmp_path / "k.onnx").path).features(images).logits
+    result = export(tmp_path / "k.onnx")
+    logits = Network(result.path).features(images).logits
     np.testing.assert_allclose(logits, images.reshape(3, -1) / 255 @ weight + bias, atol=1e-4)
-    assert not np.allclose(logits, softmax(logits, axis=1))
+    theirs = Session((tmp_path / "k.onnx").read_bytes()).run((images / 255).astype(np.float32))
+    np.testing.assert_allclose(softmax(logits, axis=1), theirs["y"], atol=1e-4)
+    assert result.notes == ["Took the final softmax off, to get logits."]
+    assert "Softmax" not in {node.op_type for node in onnx.load(result.path).graph.node}
 
 
 def test_an_exported_network_is_not_exported_again(calibrated, tmp_path):
