@@ -72,7 +72,7 @@ def _gpu(device: str) -> str:
 
 
 def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, Subject]:
-    default = {"bn_layers": None, "precision": "fp32", "winograd": False}
+    default = {"bn_layers": None, "bn_deepest": False, "precision": "fp32", "winograd": False}
     variants: dict[str, Mapping[str, object]] = {"Detector": default}
     parts = [f"{args.bn_layers} layers"] * (args.bn_layers is not None)
     if parts := parts + [args.precision] * (args.precision != "fp32"):

@@ -68,8 +68,6 @@ def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> S
     """Export the model into `folder`. `data` is what int8 is calibrated on."""
     options: dict[str, Any] = {k: v for k, v in vars(args).items() if k in _EXPORT_OPTIONS}
     options["data"] = data if args.precision != "fp32" else None
-    # The latency benchmark sets --bn-layers aside for its plain variant.
-    options["bn_deepest"] = args.bn_deepest and args.bn_layers is not None
     module = None
     if is_timm_name(args.model):
         module = download_timm(args.model)

@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--resize", choices=RESIZES, help="how other sizes are fitted (default: crop)")
     add("--crop-fraction", type=float, metavar="F", help="the share of the short side to keep")
     add("--interpolation", choices=tuple(INTERPOLATIONS))
+    add("--bit-depth", type=int, metavar="N", help="the bits of a 16-bit image that are in use")
     add = parser.add_argument_group("speed").add_argument
     add("--bn-layers", type=int, metavar="N", help="tap N evenly spread batch norms, not all")
     add("--bn-deepest", action="store_true", help="with --bn-layers, tap the deepest instead")
@@ -77,6 +78,8 @@ def _print(result: "Exported", measured_on_data: bool) -> None:
         line("size", f"{recipe.width}x{recipe.height}" + ", grey" * (recipe.channels == 1))
         share = f" {recipe.crop_fraction:g}" * (recipe.resize == "crop")
         line("resize", f"{recipe.resize}{share}, {recipe.interpolation}")
+        if recipe.bit_depth:
+            line("bit depth", f"{recipe.bit_depth} bits of a 16-bit image")
         line("mean", " ".join(f"{value:g}" for value in info.mean))
         line("std", " ".join(f"{value:g}" for value in info.std))
     else:

@@ -12,7 +12,10 @@ from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.preprocessing import ImageRecipe, Recipe, VectorRecipe
 
-_IMAGE_OPTIONS = ("mean", "std", "bgr", "size", "resize", "crop_fraction", "interpolation")
+_IMAGE_OPTIONS = (
+    *("mean", "std", "bgr", "size"),
+    *("resize", "crop_fraction", "interpolation", "bit_depth"),
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ def settle_input(
         "crop" if options.resize is None else options.resize,
         usual.crop_fraction if options.crop_fraction is None else options.crop_fraction,
         options.interpolation or usual.interpolation,
+        options.bit_depth,
     )
     if recipe.channels == 1:
         options.refuse(["bgr"], "it takes grey images, which have no channel order")

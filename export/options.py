@@ -27,6 +27,7 @@ class Options:
     resize: "crop" (the default), "stretch" or "letterbox".
     crop_fraction: the share of the shorter side that "crop" keeps.
     interpolation: "bilinear", "bicubic" or "nearest".
+    bit_depth: how many bits of a 16-bit image the camera fills.
     classes: the class names in output order, a mapping between indices and names, or a file.
     weights: "ema" or "plain", where a checkpoint holds both.
     logits: which of several outputs holds the class scores, counting from 0.
@@ -48,6 +49,7 @@ class Options:
     resize: str | None = None
     crop_fraction: float | None = None
     interpolation: str | None = None
+    bit_depth: int | None = None
     classes: ClassNames | None = None
     weights: str | None = None
     logits: int | None = None

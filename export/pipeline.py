@@ -17,6 +17,7 @@ from export.check import (
     self_check,
 )
 from export.class_names import read_class_names
+from export.earlier_files import write_network
 from export.graph import claim_name, serialise, sizes
 from export.input_spec import InputSpec, settle_input
 from export.options import Options
@@ -48,7 +49,6 @@ from runtime.files import (
     StrPath,
     check_readable,
     check_writable,
-    write_files,
 )
 from runtime.metadata import NetworkInfo
 from runtime.preprocessing import ImageRecipe
@@ -99,6 +99,8 @@ def export(model: Any, output: StrPath | None = None, **options: Any) -> Exporte
     if output is None and not named:
         raise InputError("Give `output`, the file to write.")
     path = _default_output(Path(model)) if output is None else Path(output)
+    if path.name.endswith(".ood.onnx"):
+        raise InputError(f"{path} is the name of a standalone detector. Leave out the `.ood`.")
     given = (model, settings.classes, settings.data)
     check_writable(path, [Path(p) for p in given if isinstance(p, str | os.PathLike)])
     name = model if named else type(model).__name__
@@ -115,7 +117,8 @@ def export(model: Any, output: StrPath | None = None, **options: Any) -> Exporte
             f"Cannot export {name}: oodgate's own rewriting failed ({brief(error)}). "
             "This is a fault in oodgate, not in the model, so please report it."
         ) from error
-    write_files({path: content})
+    if note := write_network(path, content):
+        result.notes.append(note)
     return result
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from runtime.arrays import Array
 from runtime.cores import cores, cores_are_limited
 from runtime.cuda import CUDA, GPU_LOCK, ReplayRunner, can_replay, cuda_provider
-from runtime.errors import InputError, needs_extra, refusing
+from runtime.errors import InputError, MissingExtraError, brief, needs_extra, refusing
 
 Providers = Sequence[str | tuple[str, dict[str, Any]]]
 _CPU = "CPUExecutionProvider"
@@ -56,9 +56,7 @@ class Session:
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
         cuda = uses_cuda(device, providers)
-        with needs_extra("gpu" if cuda else "cpu"):
-            import onnxruntime
-
+        onnxruntime = _import_onnxruntime(cuda)
         gpu = int(device.partition(":")[2] or 0)
         recent = can_replay(onnxruntime.__version__)
         # A CUDA graph cannot hold operators that run on the CPU, which `providers` allows.
@@ -140,6 +138,20 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def _import_onnxruntime(cuda: bool) -> Any:
+    try:
+        with needs_extra("gpu" if cuda else "cpu"):
+            import onnxruntime
+    except ImportError as error:
+        if isinstance(error, MissingExtraError):
+            raise
+        raise MissingExtraError(
+            f"onnxruntime is installed, but does not load ({brief(error)}). "
+            'Before version 1.19 it needs NumPy 1: upgrade it, or run: pip install "numpy<2"'
+        ) from error
+    return onnxruntime
 
 
 def _name_of(provider: str | tuple[str, dict[str, Any]]) -> str:

@@ -36,11 +36,14 @@ def test_formats(kind):
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
-def test_exif_rotation(kind, orientation, turns):
+def test_exif_rotation(kind, orientation, turns, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    content = encoded(Image.fromarray(np.rot90(PIXELS, turns)), kind, exif=exif, lossless=True)
-    np.testing.assert_array_equal(prepare(content), PIXELS)
+    for stored, shown in ((PIXELS, PIXELS), (GREY[..., 0], GREY)):
+        content = encoded(Image.fromarray(np.rot90(stored, turns)), kind, exif=exif, lossless=True)
+        (tmp_path / "photo").write_bytes(content)
+        for source in (content, tmp_path / "photo"):
+            np.testing.assert_array_equal(prepare(source), shown)
 
 
 @pytest.mark.filterwarnings("ignore")
