@@ -8,29 +8,33 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from runtime.command import run_command
-from runtime.files import check_writable, write_files
+from runtime.cli.command import run_command
+from runtime.system.files import check_writable, write_files
 
-# Each is a module with add_arguments(parser) and run(args, scratch folder), which yields tables.
+# By name: the module, and what it measures. Each module has add_arguments(parser), and
+# run(args, scratch folder), which yields tables.
 BENCHMARKS = {
-    "demo": "train a small DenseNet on digits and run the three commands, with no download",
-    "latency": "time per image, beside the bare classifier and the multi-pass methods",
-    "accuracy": "detection, beside pytorch-ood's detectors",
-    "false-alarms": "the false-alarm rate on unseen inliers, scenes and camera changes",
-    "layers": "detection with fewer batch-norm layers",
-    "throughput": "the time and memory of each command, on small and large inputs",
-    "scale": "fitting 1,000 classes on 25,000 latents",
-    "cdr-paper": "the ablations of the conditional density ratio",
-    "bn-paper": "the batch-norm paper's tables, beside ODIN",
-    "rotation": "the self-supervised rotation detector",
-    "embeddings": "a linear head on text embeddings",
+    "demo": ("demo", "train a small DenseNet on digits and run the three commands"),
+    "latency": ("speed.latency", "time per image, beside the bare classifier and ODIN"),
+    "throughput": ("speed.throughput", "each command's time and memory, on small and large inputs"),
+    "scale": ("speed.scale", "fitting 1,000 classes on 25,000 latents"),
+    "accuracy": ("detection.accuracy", "detection, beside pytorch-ood's detectors"),
+    "false-alarms": (
+        "detection.false_alarms",
+        "false alarms on inliers, scenes and camera changes",
+    ),
+    "layers": ("detection.layers", "detection with fewer batch-norm layers"),
+    "cdr-paper": ("detection.cdr_paper", "the ablations of the conditional density ratio"),
+    "bn-paper": ("detection.bn_paper", "the batch-norm paper's tables, beside ODIN"),
+    "rotation": ("detection.rotation", "the self-supervised rotation detector"),
+    "embeddings": ("detection.embeddings", "a linear head on text embeddings"),
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="ood-bench",
-        epilog="\n".join(f"  {name:<14}{text}" for name, text in BENCHMARKS.items()),
+        epilog="\n".join(f"  {name:<14}{text}" for name, (_, text) in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("name", choices=BENCHMARKS, metavar="NAME", help="one of those below")
@@ -40,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, options: list[str]) -> int:
-    benchmark = importlib.import_module(f"benchmarks.{name.replace('-', '_')}")
+    benchmark = importlib.import_module(f"benchmarks.{BENCHMARKS[name][0]}")
     parser = argparse.ArgumentParser(prog=f"ood-bench {name}", description=benchmark.__doc__)
     benchmark.add_arguments(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the tables here")

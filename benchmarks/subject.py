@@ -16,10 +16,10 @@ from export.options import PRECISIONS, TARGETS, Options
 from export.sources.load import is_timm_name
 from export.sources.torch_file import download_timm, read_checkpoint
 from runtime.arrays import Array
-from runtime.data import Data
 from runtime.errors import InputError
-from runtime.files import MAX_CHECKPOINT_BYTES, check_readable
-from runtime.metadata import NetworkInfo
+from runtime.formats.metadata import NetworkInfo
+from runtime.inputs.data import Data
+from runtime.system.files import MAX_CHECKPOINT_BYTES, check_readable
 
 _EXPORT_OPTIONS = {field.name for field in fields(Options)}
 

@@ -8,7 +8,7 @@ from runtime.errors import import_lazily
 if TYPE_CHECKING:
     from calibrate.findings import Calibrated
     from calibrate.pipeline import calibrate, check_false_alarms
-    from calibrate.standalone import write_standalone
+    from calibrate.standalone.compiler import write_standalone
 
 __all__ = ["Calibrated", "Options", "calibrate", "check_false_alarms", "write_standalone"]
 
@@ -17,5 +17,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(name)
     return import_lazily(
-        f"calibrate.{'standalone' if name == 'write_standalone' else 'pipeline'}", name
+        f"calibrate.{'standalone.compiler' if name == 'write_standalone' else 'pipeline'}", name
     )

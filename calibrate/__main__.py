@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from runtime.command import run_command
-from runtime.preprocessing import parse_size
+from runtime.cli.command import run_command
+from runtime.inputs.recipes import parse_size
 
 if TYPE_CHECKING:
     from calibrate.findings import Calibrated

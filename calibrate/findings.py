@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import betaincinv
 
-from calibrate.crossfit import Fitted
-from calibrate.training import Extras
+from calibrate.features.fit_set import Extras
+from calibrate.methods.crossfit import Fitted
 from runtime.arrays import Array
-from runtime.threshold import wilson_interval
+from runtime.thresholds.threshold import wilson_interval
 
 
 @dataclass(frozen=True)

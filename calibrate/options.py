@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runtime.data import Data
+from runtime.inputs.data import Data
 
 
 @dataclass(frozen=True)

@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from calibrate.audit import accuracy_and_loss, missing_classes_warning, training_set_note
-from calibrate.crossfit import Fitted, cross_fit
+from calibrate.checks.notes import accuracy_and_loss, missing_classes_warning, training_set_note
+from calibrate.features.data_sets import open_data_sets, outlier_sets, paths_among
+from calibrate.features.intake import Gathered, gather, read
 from calibrate.findings import Calibrated, Rate, excess_alarms, expected_rate, rates_by_kind
-from calibrate.gather import Gathered, gather, read
-from calibrate.layout import open_data_sets, outlier_sets, paths_among
 from calibrate.methods import METHODS
+from calibrate.methods.crossfit import Fitted, cross_fit
 from calibrate.options import Options
 from calibrate.report.page import render_report
-from calibrate.standalone import check_frames, compile_standalone
+from calibrate.standalone.compiler import check_frames, compile_standalone
 from runtime.calibration import Calibration, Frames
-from runtime.calibration_file import dump_calibration, load_calibration
-from runtime.data import Data, Dataset, open_data
+from runtime.engine.network import Network
 from runtime.errors import InputError
-from runtime.files import StrPath, check_writable, companion, write_files
-from runtime.network import Network
-from runtime.ops import NUMPY
-from runtime.scenes import group_scenes
+from runtime.formats.calibration_file import dump_calibration, load_calibration
+from runtime.inputs.data import Data, Dataset, open_data
 from runtime.scorers import score_all
-from runtime.threshold import check_supported, inputs_needed
+from runtime.scorers.ops import NUMPY
+from runtime.system.files import StrPath, check_writable, companion, write_files
+from runtime.thresholds.scenes import group_scenes
+from runtime.thresholds.threshold import check_supported, inputs_needed
 
 # How many images the standalone file is checked on. Reduced precision rounds each differently.
 _EXAMPLES = {"fp32": 8, "fp16": 64, "int8": 64}

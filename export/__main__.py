@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from export.options import PRECISIONS, TARGETS
-from runtime.command import run_command
-from runtime.preprocessing import INTERPOLATIONS, RESIZES, ImageRecipe, parse_size
+from runtime.cli.command import run_command
+from runtime.inputs.recipes import INTERPOLATIONS, RESIZES, ImageRecipe, parse_size
 
 if TYPE_CHECKING:
     from export.pipeline import Exported

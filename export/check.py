@@ -10,8 +10,8 @@ from export.passes.unsquash import Ending, unsquash
 from export.sources.source import at_any_batch
 from runtime.arrays import Array
 from runtime.errors import InputError
-from runtime.images import to_pixels
-from runtime.preprocessing import Recipe, VectorRecipe
+from runtime.inputs.pixels import to_pixels
+from runtime.inputs.recipes import Recipe, VectorRecipe
 
 TOLERANCE = 1e-3
 

@@ -11,7 +11,7 @@ import yaml  # type: ignore[import-untyped]
 from export.class_table import in_index_order, is_index, read_table
 from export.options import ClassNames
 from runtime.errors import InputError, refusing
-from runtime.files import check_readable
+from runtime.system.files import check_readable
 
 # Where a data set's or a model's configuration file keeps its names.
 _LIST_KEYS = ("names", "classes", "class_names", "labels", "id2label", "class_to_idx")

@@ -6,10 +6,10 @@ from itertools import count
 from pathlib import Path
 
 from runtime.calibration import Calibration
-from runtime.calibration_file import read_calibration
 from runtime.errors import InputError
-from runtime.files import companion, write_files
-from runtime.termination import cleaning_up_when_terminated
+from runtime.formats.calibration_file import read_calibration
+from runtime.system.files import companion, write_files
+from runtime.system.termination import cleaning_up_when_terminated
 
 
 @cleaning_up_when_terminated()

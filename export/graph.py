@@ -8,8 +8,8 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from runtime.arrays import Array
+from runtime.engine.session import Session
 from runtime.errors import InputError
-from runtime.session import Session
 
 OPSET = 18
 # onnxruntime 1.17 reads nothing newer than IR 9.

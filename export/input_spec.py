@@ -10,7 +10,7 @@ from export.graph import sizes
 from export.options import CIFAR, IMAGENET, UNIT, Options, Preset
 from runtime.arrays import Array
 from runtime.errors import InputError
-from runtime.preprocessing import ImageRecipe, Recipe, VectorRecipe
+from runtime.inputs.recipes import ImageRecipe, Recipe, VectorRecipe
 
 _IMAGE_OPTIONS = (
     *("mean", "std", "bgr", "size"),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.data import Data
 from runtime.errors import InputError
-from runtime.files import StrPath
+from runtime.inputs.data import Data
+from runtime.system.files import StrPath
 
 PRECISIONS = ("fp32", "fp16", "int8")
 TARGETS = ("x86", "arm", "cuda")

@@ -44,14 +44,14 @@ from export.sources.load import MODEL_SUFFIXES, is_timm_name, load_source
 from export.sources.source import Source
 from runtime.arrays import Array
 from runtime.errors import InputError, InternalError, brief, refusing
-from runtime.files import (
+from runtime.formats.metadata import NetworkInfo
+from runtime.inputs.recipes import ImageRecipe
+from runtime.system.files import (
     MAX_CHECKPOINT_BYTES,
     StrPath,
     check_readable,
     check_writable,
 )
-from runtime.metadata import NetworkInfo
-from runtime.preprocessing import ImageRecipe
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from export.graph import open_graph, serialise
 from export.passes.finish import finish
 from export.passes.precision import to_float16, to_int8
 from runtime.arrays import Array
-from runtime.data import Data, open_data
 from runtime.errors import InputError
-from runtime.labels import match_labels
-from runtime.metadata import NetworkInfo
-from runtime.parallel import chunked
-from runtime.preprocessing import Recipe
+from runtime.formats.metadata import NetworkInfo
+from runtime.inputs.data import Data, open_data
+from runtime.inputs.labels import match_labels
+from runtime.inputs.recipes import Recipe
+from runtime.system.parallel import chunked
 
 MAX_INPUTS = 512
 

@@ -1,8 +1,8 @@
 """Images in, verdicts out, on NumPy, onnxruntime and Pillow alone."""
 
 from runtime.detector import Detector
+from runtime.engine.telemetry import switch_off_telemetry
 from runtime.errors import InputError
-from runtime.telemetry import switch_off_telemetry
 from runtime.verdict import Verdict, Verdicts
 
 __all__ = ["Detector", "InputError", "Verdict", "Verdicts"]

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from runtime.calibration_file import check_replaceable
-from runtime.command import run_command
-from runtime.cores import cores
+from runtime.cli.command import run_command
+from runtime.cli.rows import FORMATS, row_writer
+from runtime.cli.summary import Summary
 from runtime.detector import Detector
 from runtime.errors import InputError
-from runtime.files import check_writable, companion
-from runtime.rows import FORMATS, row_writer
-from runtime.summary import Summary
+from runtime.formats.calibration_file import check_replaceable
+from runtime.system.cores import cores
+from runtime.system.files import check_writable, companion
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor
 from runtime.scorers import Fused, Scorer
-from runtime.threshold import Threshold
+from runtime.scorers.ops import Ops, Tensor
+from runtime.thresholds.threshold import Threshold
 
 _WORST = float(np.finfo(np.float32).max)
 

@@ -12,20 +12,20 @@ from PIL import Image
 
 from runtime.arrays import Array
 from runtime.calibration import Calibration, SiteThreshold
-from runtime.calibration_file import check_replaceable, dump_calibration, load_calibration
-from runtime.cores import cores
-from runtime.data import Data, is_one_input, open_data, snapshots
+from runtime.engine.network import Network
+from runtime.engine.session import Providers
 from runtime.errors import InputError
-from runtime.files import StrPath, check_writable, companion, write_files
-from runtime.images import Input
-from runtime.network import Network
-from runtime.ops import NUMPY, ONE_THREAD
-from runtime.parallel import chunked, ordered_map
-from runtime.prepared import Prepared, Skipped, map_prepared
-from runtime.reset import threshold_from
-from runtime.session import Providers
-from runtime.site import load_site_threshold, standalone_fit_id
-from runtime.threshold import check_supported
+from runtime.formats.calibration_file import check_replaceable, dump_calibration, load_calibration
+from runtime.inputs.data import Data, is_one_input, open_data, snapshots
+from runtime.inputs.pixels import Input
+from runtime.inputs.prepared import Prepared, Skipped, map_prepared
+from runtime.scorers.ops import NUMPY, ONE_THREAD
+from runtime.system.cores import cores
+from runtime.system.files import StrPath, check_writable, companion, write_files
+from runtime.system.parallel import chunked, ordered_map
+from runtime.thresholds.reset import threshold_from
+from runtime.thresholds.site import load_site_threshold, standalone_fit_id
+from runtime.thresholds.threshold import check_supported
 from runtime.verdict import Verdict, Verdicts
 
 _VERDICT_OUTPUTS = ("label", "confidence", "score", "p_value", "member_p_values")

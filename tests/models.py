@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from runtime.network import Network
+from runtime.engine.network import Network
 from tests.pictures import blotches
 
 

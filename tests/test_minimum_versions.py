@@ -21,7 +21,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from export.options import CIFAR
-from runtime.network import Network
+from runtime.engine.network import Network
 from tests.models import assert_matches_hooks, scrambled, small_net
 from tests.pictures import SIDE, noise, save_folder, stripes
 from tests.pins import minimum_versions

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from calibrate.covariance import as_points
+from calibrate.features.fit_set import Training
+from calibrate.methods.covariance import as_points
 from calibrate.methods.method import Fit
-from calibrate.temperatures import spread_rows
-from calibrate.training import Training
-from runtime.ops import NUMPY, unit_length
+from calibrate.methods.temperatures import spread_rows
 from runtime.scorers.knn import Knn
 from runtime.scorers.mahalanobis import Gem, Mahalanobis
+from runtime.scorers.ops import NUMPY, unit_length
 from runtime.scorers.softmax import GradNorm
 from runtime.scorers.whitening import Points, Whitening
 

@@ -7,14 +7,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import OneClassSVM
 
-from calibrate.covariance import as_points
+from calibrate.features.fit_set import Training
+from calibrate.methods.covariance import as_points
 from calibrate.methods.method import Fit
-from calibrate.temperatures import spread_rows
-from calibrate.training import Training
+from calibrate.methods.temperatures import spread_rows
 from runtime.arrays import Array, join
 from runtime.errors import InputError
-from runtime.ops import NUMPY
 from runtime.scorers.batch_norm import BnLogistic, BnOneClass, statistics
+from runtime.scorers.ops import NUMPY
 
 STRENGTHS = np.logspace(-4, 4, 10)
 ONE_CLASS_NU = 0.1

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy.special import log_softmax
 
-from calibrate.covariance import ClassGaussians, as_points
+from calibrate.features.fit_set import Training
+from calibrate.methods.covariance import ClassGaussians, as_points
 from calibrate.methods.method import Fit
-from calibrate.temperatures import density_temperature, logit_temperature, spread_rows
-from calibrate.training import Training
+from calibrate.methods.temperatures import density_temperature, logit_temperature, spread_rows
 from runtime.arrays import Array
 from runtime.scorers.cdr import CdrKde, CdrMahalanobis, Posterior
 

@@ -6,12 +6,12 @@ statistics that noise raises. A discriminant for each kind has no such conflict,
 
 import numpy as np
 
-from calibrate.covariance import principal_axes
-from calibrate.temperatures import spread_rows
-from calibrate.training import Extras
+from calibrate.features.fit_set import Extras
+from calibrate.methods.covariance import principal_axes
+from calibrate.methods.temperatures import spread_rows
 from runtime.arrays import Array, Features
-from runtime.ops import NUMPY, unit_length
 from runtime.scorers.fused import Discriminants, log_statistics
+from runtime.scorers.ops import NUMPY, unit_length
 
 _RIDGE = 0.03
 _LATENT_AXES = 64

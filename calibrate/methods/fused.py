@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri_exp
 
-from calibrate.covariance import ClassGaussians, fit_gaussians
+from calibrate.features.fit_set import Training
 from calibrate.methods.cdr import Temperatures, fit_posterior, mahalanobis_temperatures
+from calibrate.methods.covariance import ClassGaussians, fit_gaussians
 from calibrate.methods.discriminants import fit_discriminants
 from calibrate.methods.method import Fit
-from calibrate.training import Training
 from runtime.arrays import Array, join
-from runtime.ops import NUMPY, unit_length
 from runtime.scorers.fused import Fused, Members
+from runtime.scorers.ops import NUMPY, unit_length
 
 
 def _normal_score(log_p: Array) -> Array:

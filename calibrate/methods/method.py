@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from calibrate.training import Training
+from calibrate.features.fit_set import Training
 from runtime.scorers import Scorer
 
 Fit = Callable[[Training], Scorer]

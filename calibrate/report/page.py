@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from calibrate.crossfit import Fitted
+from calibrate.features.intake import Gathered
 from calibrate.findings import Calibrated, Rate
-from calibrate.gather import Gathered
+from calibrate.methods.crossfit import Fitted
 from calibrate.options import Options
 from calibrate.report.charts import batch_norm_profile, score_histograms
-from runtime.network import Network
-from runtime.ops import NUMPY
+from runtime.engine.network import Network
+from runtime.scorers.ops import NUMPY
 
 _THUMBNAILS = 24
 _CLASSES = 20

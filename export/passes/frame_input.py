@@ -11,7 +11,7 @@ from PIL import Image
 
 from export.graph import Builder, ints, prune
 from runtime.arrays import Array
-from runtime.preprocessing import ImageRecipe
+from runtime.inputs.recipes import ImageRecipe
 
 # Pillow's filters, as ONNX spells them.
 _FILTERS: dict[str, dict[str, object]] = {

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from export.graph import Builder, claim_name, infer_shapes, ints
 from runtime.arrays import Array
-from runtime.preprocessing import ImageRecipe
+from runtime.inputs.recipes import ImageRecipe
 
 NORMALISATION = ["ood.input.scale", "ood.input.shift"]
 

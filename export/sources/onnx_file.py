@@ -10,9 +10,9 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from export.graph import IR_VERSION, OPSET, sizes
 from export.sources.source import Source, at_any_batch
+from runtime.engine.session import Session
 from runtime.errors import InputError, refusing
-from runtime.files import check_readable
-from runtime.session import Session
+from runtime.system.files import check_readable
 
 
 def load_onnx(path: Path) -> Source:

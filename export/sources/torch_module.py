@@ -19,8 +19,8 @@ from export.sources.source import Source
 from export.sources.value_reads import run_without_value_reads, tensors_in
 from runtime.arrays import Array
 from runtime.errors import InputError, brief, refusing
-from runtime.files import MAX_MODEL_BYTES
-from runtime.preprocessing import ImageRecipe
+from runtime.inputs.recipes import ImageRecipe
+from runtime.system.files import MAX_MODEL_BYTES
 
 _USUAL_SIDES = (224, 32, 28, 64, 96, 128, 256, 299, 384)
 

@@ -21,7 +21,7 @@ import torch
 from torch import nn
 
 from runtime.errors import InputError, brief
-from runtime.files import MAX_CHECKPOINT_BYTES
+from runtime.system.files import MAX_CHECKPOINT_BYTES
 
 _LAYER_PACKAGES = (
     "torch.nn.modules.",

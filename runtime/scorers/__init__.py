@@ -1,4 +1,4 @@
-"""Each scorer's formula, written against runtime.ops. calibrate.methods fits them."""
+"""Each scorer's formula, written against runtime.scorers.ops. calibrate.methods fits them."""
 
 from runtime.scorers.batch_norm import BnLogistic, BnOneClass
 from runtime.scorers.cdr import CdrKde, CdrMahalanobis, Posterior

@@ -4,7 +4,7 @@ low-order deep feature statistics"."""
 from dataclasses import dataclass
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, squared_length
+from runtime.scorers.ops import Ops, Tensor, squared_length
 from runtime.scorers.whitening import Points
 
 STATISTICS = ("mean", "std", "both")

@@ -9,7 +9,7 @@ density's temperature, so squared distances come out as d^2 / T.
 from dataclasses import dataclass
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, squared_length
+from runtime.scorers.ops import Ops, Tensor, squared_length
 from runtime.scorers.whitening import Points, Whitening
 
 

@@ -13,8 +13,8 @@ class-angle and density share one whitening of unit-length latents.
 from dataclasses import dataclass
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, squared_length
 from runtime.scorers.cdr import Posterior
+from runtime.scorers.ops import Ops, Tensor, squared_length
 from runtime.scorers.whitening import Whitening
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runtime.arrays import Array, Features
-from runtime.ops import Ops, Tensor, unit_length
+from runtime.scorers.ops import Ops, Tensor, unit_length
 
 
 @dataclass(frozen=True)

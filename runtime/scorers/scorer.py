@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from runtime.arrays import Array, Features
-from runtime.ops import NUMPY, Ops, Tensor
+from runtime.scorers.ops import NUMPY, Ops, Tensor
 
 
 class Scorer(Protocol):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runtime.arrays import Features
-from runtime.ops import Ops, Tensor
+from runtime.scorers.ops import Ops, Tensor
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runtime.arrays import Array
-from runtime.ops import NUMPY, Ops, Tensor, squared_length
+from runtime.scorers.ops import NUMPY, Ops, Tensor, squared_length
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.metrics import measure
-from benchmarks.multi_pass import (
+from benchmarks.baselines.multi_pass import (
     ODIN_EPSILONS,
     MultiLayerMahalanobis,
     in_batches,
     odin,
     search_odin,
 )
+from benchmarks.detection.metrics import measure
 from benchmarks.train import as_floats
 from export.options import CIFAR
 from tests.pictures import blotches, noise, stripes

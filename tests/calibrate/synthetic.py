@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrate.training import Extras, Training
+from calibrate.features.fit_set import Extras, Training
 from runtime.arrays import Features
 
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from benchmarks.train import train
 from calibrate import calibrate
-from calibrate.audit import training_set_note
-from calibrate.training import Training
+from calibrate.checks.notes import training_set_note
+from calibrate.features.fit_set import Training
 from export import export
 from export.options import CIFAR
 from runtime import Detector, InputError

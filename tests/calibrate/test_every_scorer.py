@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from calibrate.crossfit import assign_folds, cross_fit
 from calibrate.methods import METHODS
+from calibrate.methods.crossfit import assign_folds, cross_fit
 from runtime.calibration import Calibration
-from runtime.calibration_file import dump_calibration, load_calibration
-from runtime.ops import NUMPY, ONE_THREAD
+from runtime.formats.calibration_file import dump_calibration, load_calibration
 from runtime.scorers import score_all
+from runtime.scorers.ops import NUMPY, ONE_THREAD
 from tests.calibrate.synthetic import features, training
 
 INLIERS = features(2000, 2)[0]

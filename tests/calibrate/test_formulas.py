@@ -17,14 +17,14 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import OneClassSVM
 
-from calibrate.covariance import fit_gaussians
-from calibrate.crossfit import cross_fit
 from calibrate.methods import METHODS, cdr
 from calibrate.methods.batch_norm import fit_logistic
+from calibrate.methods.covariance import fit_gaussians
+from calibrate.methods.crossfit import cross_fit
 from calibrate.methods.fused import fit_members, fuse
-from calibrate.temperatures import GRID, logit_temperature
-from runtime.ops import NUMPY
-from runtime.threshold import Threshold
+from calibrate.methods.temperatures import GRID, logit_temperature
+from runtime.scorers.ops import NUMPY
+from runtime.thresholds.threshold import Threshold
 from tests.calibrate.synthetic import features, training
 
 DATA = training(100)

@@ -7,14 +7,14 @@ import pytest
 import timm
 
 from calibrate import calibrate, write_standalone
-from calibrate.graph_ops import GraphOps
 from calibrate.methods import METHODS
+from calibrate.standalone.graph_ops import GraphOps
 from export import export
 from export.options import CIFAR
 from export.passes import frame_input
 from runtime import Detector, InputError
-from runtime.calibration_file import load_calibration
-from runtime.network import Network
+from runtime.engine.network import Network
+from runtime.formats.calibration_file import load_calibration
 from tests.pictures import noise, stripes
 
 CALIBRATION = stripes(100, seed=5)
@@ -126,7 +126,9 @@ def test_a_cuda_network_calibrated_on_a_cpu_gets_a_note(module, network, tmp_pat
 
 
 def test_a_file_that_disagrees_is_not_written(network, monkeypatch):
-    monkeypatch.setattr("calibrate.graph_ops.GraphOps.log_sum_exp", lambda self, x: self.max(x))
+    monkeypatch.setattr(
+        "calibrate.standalone.graph_ops.GraphOps.log_sum_exp", lambda self, x: self.max(x)
+    )
     with pytest.raises(InputError, match="differ from NumPy's"):
         calibrate(network, CALIBRATION, scorer="energy")
     assert list(network.parent.iterdir()) == [network]

@@ -3,7 +3,7 @@ import torch
 
 from export.class_names import read_class_names
 from runtime import InputError
-from runtime.network import Network
+from runtime.engine.network import Network
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from torch import nn
 
 from export import export
 from runtime import InputError
-from runtime.network import Network
+from runtime.engine.network import Network
 from tests.models import by_hooks, small_net
 from tests.pictures import blotches
 

@@ -17,8 +17,8 @@ from torch import nn
 from export import export
 from export.architectures.cifar import DenseNet
 from runtime import InputError
-from runtime.metadata import targets_cuda
-from runtime.network import Network
+from runtime.engine.network import Network
+from runtime.formats.metadata import targets_cuda
 from tests.models import assert_matches_hooks, by_hooks, scrambled, small_net
 from tests.pictures import blotches, stripes
 

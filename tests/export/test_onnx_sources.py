@@ -10,8 +10,8 @@ from torch import nn
 
 from export import export
 from runtime import InputError
-from runtime.network import Network
-from runtime.session import Session
+from runtime.engine.network import Network
+from runtime.engine.session import Session
 from tests.models import assert_matches_hooks, small_net
 from tests.pictures import blotches
 

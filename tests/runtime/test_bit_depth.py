@@ -12,7 +12,7 @@ from calibrate import calibrate
 from export import export
 from export.options import CIFAR
 from runtime import Detector, InputError
-from runtime.preprocessing import ImageRecipe
+from runtime.inputs.recipes import ImageRecipe
 from tests.pictures import stripes
 
 COLOUR = stripes(1, 0)[0][0]

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.stats import binomtest
 
 from runtime import Detector
-from runtime.threshold import wilson_interval
+from runtime.thresholds.threshold import wilson_interval
 from tests.pictures import noise, save_folder, stripes
 
 

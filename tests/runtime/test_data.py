@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from runtime import Detector, InputError
-from runtime.data import open_data
+from runtime.inputs.data import open_data
 from tests.pictures import noise
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 import runtime
 from runtime import Detector, InputError
-from runtime.cuda import ReplayRunner, can_replay
+from runtime.engine.cuda import ReplayRunner, can_replay
 from tests.pictures import CLASSES, noise, stripes
 from tests.tools import ROOT
 

@@ -14,7 +14,7 @@ from PIL import Image
 from torchvision import transforms
 
 from runtime import InputError
-from runtime.preprocessing import INTERPOLATIONS, ImageRecipe, parse_size
+from runtime.inputs.recipes import INTERPOLATIONS, ImageRecipe, parse_size
 from tests.pictures import blotches, noise
 
 PIXELS = blotches(1, 0, 24)[0][:, :20]
@@ -69,7 +69,7 @@ def test_a_lack_of_memory_is_not_called_damage(tmp_path):
     Image.new("L", (9000, 9000)).save(tmp_path / "large.png")
     code = """
 import resource, sys
-from runtime.preprocessing import ImageRecipe
+from runtime.inputs.recipes import ImageRecipe
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, -1))
 ImageRecipe(8, 8).prepare(sys.argv[1])

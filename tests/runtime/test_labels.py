@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runtime.labels import match_labels
+from runtime.inputs.labels import match_labels
 
 NUMBERS = [str(number) for number in range(12)]
 

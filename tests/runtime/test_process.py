@@ -104,7 +104,7 @@ print(len(os.listdir("/proc/self/task")) - before)
     ],
 )
 def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, groups, files, expected):
-    from runtime import cores
+    from runtime.system import cores
 
     for name, text in (files | {"own": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -132,7 +132,7 @@ def test_cuda_is_set_up_alike_when_named_as_a_provider(
     module, tmp_path, monkeypatch, capsys, target, tf32, given
 ):
     """On the CPU, with onnxruntime made to believe that it has CUDA."""
-    from runtime.network import Network
+    from runtime.engine.network import Network
 
     path, cuda, asked = tmp_path / "n.onnx", "CUDAExecutionProvider", []
     export(module, path, size=16, target=target)

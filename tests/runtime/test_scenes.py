@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from runtime.network import Network
-from runtime.scenes import group_scenes, layouts
+from runtime.engine.network import Network
+from runtime.thresholds.scenes import group_scenes, layouts
 from tests.pictures import frames_of, stripes
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks of what is detected, and of false alarms."""

@@ -1,0 +1,133 @@
+"""Time per call, from an image in memory to its verdict, beside other ways to get one."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from threadpoolctl import threadpool_limits
+
+from benchmarks.baselines.rivals import BARE, plain_export, rivals
+from benchmarks.charts import plot_latency
+from benchmarks.speed.timing import Call, interleave, processor, synthetic_images
+from benchmarks.subject import Subject, add_model_arguments, load_subject
+from benchmarks.table import Cell, Table
+from calibrate.features.extract import Plan, Quota, extract
+from calibrate.methods.crossfit import cross_fit
+from calibrate.standalone.compiler import compile_standalone
+from runtime import Detector
+from runtime.arrays import Array
+from runtime.calibration import Calibration
+from runtime.engine.network import Network
+from runtime.errors import InputError
+from runtime.formats.calibration_file import dump_calibration
+from runtime.inputs.data import open_data
+from runtime.system.files import companion, write_files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, several=True)
+    parser.epilog = "--bn-layers with --precision, and --winograd, each add a further Detector."
+    add = parser.add_argument
+    add("--device", default="cpu")
+    add("--threads", type=int, nargs="+", default=[1])
+    add("--batch", type=int, nargs="+", default=[1])
+    add("--seconds", type=float, default=10, help="for each table (default: 10)")
+    add("--plot", type=Path, metavar="FILE", help="a chart of each model's first table")
+
+
+def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    hardware = processor() if args.device == "cpu" else _gpu(args.device)
+    software = f"onnxruntime {onnxruntime.__version__}, torch {torch.__version__}"
+    ratios: dict[str, dict[str, float]] = {}
+    for model in args.model:
+        subjects = _subjects(args, model, folder)
+        subject, name = subjects["Detector"], Path(model).name
+        for batch in args.batch:
+            images = synthetic_images(batch, subject.info.recipe.shape)
+            bare = plain_export(subject, images)
+            for threads in args.threads:
+                calls = _detectors(subjects, images, args.device, threads)
+                calls = rivals(subject, bare, images, args.device, threads) | calls
+                with threadpool_limits(threads):
+                    rows = _rows(interleave(calls, args.seconds), batch)
+                ratios.setdefault(name, {key: float(row["x bare"]) for key, row in rows.items()})
+                setting = f"{len(subject.info.classes)} classes, batch {batch}, {threads} thread(s)"
+                yield Table(f"{name}: {setting}; {hardware}; {software}", rows, digits=2)
+    if args.plot:
+        short = {name.split(".")[0]: row for name, row in ratios.items()}
+        plot_latency(
+            args.plot, short, f"{hardware}, batch {args.batch[0]}, {args.threads[0]} thread(s)."
+        )
+
+
+def _gpu(device: str) -> str:
+    if not torch.cuda.is_available():
+        raise InputError("PyTorch sees no GPU, so --device cuda cannot be timed.")
+    return torch.cuda.get_device_name(device)
+
+
+def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, Subject]:
+    default = {"bn_layers": None, "bn_deepest": False, "precision": "fp32", "winograd": False}
+    variants: dict[str, Mapping[str, object]] = {"Detector": default}
+    parts = [f"{args.bn_layers} layers"] * (args.bn_layers is not None)
+    if parts := parts + [args.precision] * (args.precision != "fp32"):
+        variants[f"Detector, {', '.join(parts)}"] = {"winograd": False}
+    if args.winograd:
+        variants["Detector, Winograd"] = default | {"winograd": True}
+    subjects = {}
+    for name, changes in variants.items():
+        settings = argparse.Namespace(**{**vars(args), **changes, "model": model})
+        own = Path(tempfile.mkdtemp(dir=folder))
+        subjects[name] = load_subject(settings, own, synthetic_images(16, (224, 224, 3)))
+        _calibrate(subjects[name], args.device)
+    return subjects
+
+
+def _calibrate(subject: Subject, device: str) -> None:
+    """The default scorer on 500 images or one a class. Its size is all that matters here."""
+    network, classes = Network(subject.path, device, threads=1), len(subject.info.classes)
+    images = synthetic_images(max(500, classes), network.recipe.shape)
+    found = extract(network, open_data(images), Plan(corrupted=Quota(1, 55)))
+    training = found.training(np.arange(len(images)) % classes, independent=True)
+    fitted = cross_fit(training, ["fused"])["fused"]
+    calibration = Calibration.of_new_fit(
+        "fused", fitted.scorer, fitted.threshold, 0.05, network.hash
+    )
+    standalone = compile_standalone(network, calibration, list(images[:2]))
+    path = partial(companion, subject.path)
+    write_files({path("npz"): dump_calibration(calibration), path("onnx"): standalone})
+
+
+def _detectors(
+    subjects: dict[str, Subject], images: Array, device: str, threads: int
+) -> dict[str, Call]:
+    calls: dict[str, Call] = {}
+    for name, subject in subjects.items():
+        for label, path in (
+            (name, subject.path),
+            (f"{name}, standalone", companion(subject.path, "onnx")),
+        ):
+            detector = Detector(path, device=device, threads=threads)
+            single = partial(detector.detect, images[0])
+            calls[label] = single if len(images) == 1 else partial(detector.detect_batch, images)
+    return calls
+
+
+def _rows(times: dict[str, Array], batch: int) -> dict[str, dict[str, Cell]]:
+    medians = {name: float(np.median(values)) for name, values in times.items()}
+    return {
+        name: {
+            "median ms": 1000 * medians[name],
+            "p99 ms": 1000 * float(np.percentile(times[name], 99)),
+            "runs": len(times[name]),
+            "images/s": batch / medians[name],
+            "x bare": medians[name] / medians[BARE],
+            "ODIN / this": medians["pytorch-ood ODIN"] / medians[name],
+        }
+        for name in sorted(times, key=lambda name: (name != BARE, not name.startswith("Detector")))
+    }

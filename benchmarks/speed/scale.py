@@ -1,0 +1,63 @@
+"""Fit 1,000 classes of 2,048 dimensions on 25,000 synthetic latents, with cross-fitting."""
+
+import argparse
+import resource
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed.timing import processor
+from benchmarks.table import Table
+from calibrate.features.extract import CORRUPTED, JITTERED
+from calibrate.features.fit_set import Extras, Training
+from calibrate.methods import METHODS
+from calibrate.methods.crossfit import cross_fit
+from runtime.arrays import Array, Features
+from runtime.calibration import Calibration
+from runtime.formats.calibration_file import dump_calibration
+from runtime.system.cores import cores
+from runtime.thresholds.scenes import group_scenes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scorer", choices=METHODS, default="fused")
+    add("--classes", type=int, default=1000)
+    add("--dimensions", type=int, default=2048)
+    add("--latents", type=int, default=25_000)
+
+
+def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    random = np.random.default_rng(0)
+    means = random.standard_normal((args.classes, args.dimensions), np.float32)
+    spreads = np.geomspace(8, 1, args.dimensions, dtype=np.float32)
+    labels = np.arange(args.latents) % args.classes
+
+    def features(rows: Array) -> Features[Array]:
+        latent = random.standard_normal((len(rows), args.dimensions), np.float32)
+        latent = np.maximum(latent * spreads + means[labels[rows]], 0)
+        statistics = 0.1 * random.standard_normal((2, len(rows), 53), np.float32)
+        return Features(latent @ means.T / 100, latent, statistics[0], 1 + statistics[1])
+
+    def copies(count: int, kinds: int) -> Extras:
+        source = random.integers(args.latents, size=count)
+        return Extras(features(source), source, (np.arange(count) % kinds).astype(str))
+
+    training = Training.of(features(np.arange(args.latents)), labels)
+    training = replace(
+        training, jittered=copies(JITTERED.total, 1), corrupted=copies(CORRUPTED.total, 11)
+    )
+    start = time.perf_counter()
+    layout = random.standard_normal((args.latents, 192), np.float32)
+    training = replace(training, scenes=group_scenes(training.features, layout))
+    fitted = cross_fit(training, [args.scorer])[args.scorer]
+    content = dump_calibration(Calibration(args.scorer, fitted.scorer, fitted.threshold, 0.05, ""))
+    row = {
+        "seconds": time.perf_counter() - start,
+        "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
+        "calibration MB": len(content) / 1e6,
+    }
+    yield Table(f"Grouping and fitting on {cores()} cores of {processor()}", {args.scorer: row})

@@ -1,0 +1,1 @@
+"""Run the user's images, and altered copies of them, through the network."""

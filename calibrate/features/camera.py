@@ -1,0 +1,85 @@
+"""Harmless camera changes, which a detector should count as normal."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from runtime.arrays import Array
+from runtime.inputs.pixels import to_picture, to_pixels
+
+Random = np.random.Generator
+_FILTERS = tuple(Image.Resampling)
+
+
+def expose(pixels: Array, gain: float | Array, gamma: float = 1.0) -> Array:
+    table = np.clip(255 * (np.arange(256)[:, None] / 255) ** gamma * gain + 0.5, 0, 255)
+    table = np.broadcast_to(table, (256, pixels.shape[2]))
+    return to_pixels(to_picture(pixels).point(table.T.astype(int).ravel().tolist()))
+
+
+def blur(pixels: Array, sigma: float) -> Array:
+    return to_pixels(to_picture(pixels).filter(ImageFilter.GaussianBlur(float(sigma))))
+
+
+def compress(pixels: Array, quality: int) -> Array:
+    file = io.BytesIO()
+    to_picture(pixels).save(file, "JPEG", quality=int(quality))
+    return to_pixels(Image.open(file))
+
+
+def resample(pixels: Array, method: Image.Resampling, zoom: float = 1.14) -> Array:
+    """The centre of the image, enlarged with another filter."""
+    height, width = pixels.shape[:2]
+    x, y = width * (1 - 1 / zoom) / 2, height * (1 - 1 / zoom) / 2
+    return to_pixels(
+        to_picture(pixels).resize((width, height), method, (x, y, width - x, height - y))
+    )
+
+
+def add_noise(pixels: Array, sigma: float, random: Random) -> Array:
+    noise = random.standard_normal(pixels.shape, np.float32)
+    return np.asarray(np.clip(pixels + np.float32(sigma) * noise + 0.5, 0, 255), np.uint8)
+
+
+def shows_detail(pixels: Array) -> bool:
+    """Whether a camera's blur and compression reach the network.
+
+    Frames are scaled down a long way for a small network, which removes both. At that size a
+    one-pixel blur is no longer harmless: it erases the object.
+    """
+    return bool(min(pixels.shape[:2]) >= 96)
+
+
+def harmless_changes(pixels: Array) -> dict[str, Callable[[Array], Array]]:
+    """Fixed changes for the report, on images of this size."""
+    changes = {f"brightness {gain}": partial(expose, gain=gain) for gain in (0.5, 1.2)}
+    if not shows_detail(pixels):
+        return dict(changes)
+    return {
+        **changes,
+        "JPEG quality 50": partial(compress, quality=50),
+        "one-pixel blur": partial(blur, sigma=1),
+        "nearest-neighbour resize": partial(resample, method=Image.Resampling.NEAREST),
+    }
+
+
+def jitter(pixels: Array, random: Random) -> Array:
+    """A random mix of harmless changes."""
+    detail = shows_detail(pixels)
+    if detail and random.random() < 0.35:
+        pixels = resample(pixels, _FILTERS[random.integers(len(_FILTERS))], random.uniform(1, 1.2))
+    if detail and random.random() < 0.4:
+        pixels = blur(pixels, random.uniform(0.4, 1.3))
+    if not detail or random.random() < 0.6:
+        # As often brighter as darker, or scorers would learn that darker means more normal.
+        gain = random.uniform(0.45, 1) if random.random() < 0.5 else random.uniform(1, 1.4)
+        white_balance = random.uniform(0.96, 1.04, pixels.shape[2])
+        pixels = expose(pixels, gain * white_balance, random.uniform(0.9, 1.1))
+    if detail and random.random() < 0.15:
+        pixels = add_noise(pixels, random.uniform(1, 4), random)
+    if detail and random.random() < 0.35:
+        pixels = compress(pixels, int(random.integers(40, 90)))
+    return pixels

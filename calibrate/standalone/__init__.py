@@ -1,0 +1,1 @@
+"""Compile a calibration into its network, and check the result."""

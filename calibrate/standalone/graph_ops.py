@@ -1,0 +1,127 @@
+"""The back end of runtime.scorers.ops that emits standard ONNX nodes.
+
+On a GPU the number of kernels sets the time. A Reduce node of one row takes as long as five
+others, so ArgMax and Softmax stand in for it where they can.
+"""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from export.graph import Builder, ints
+from runtime.arrays import Array
+
+
+class Symbol:
+    """A value in the graph under construction."""
+
+    # Makes NumPy defer to the reflected operators below.
+    __array_ufunc__ = None
+
+    def __init__(self, ops: "GraphOps", value: ir.Value) -> None:
+        self.ops, self.value = ops, value
+
+    def __add__(self, other: object) -> "Symbol":
+        return self.ops.emit("Add", self, other)
+
+    def __sub__(self, other: object) -> "Symbol":
+        return self.ops.emit("Sub", self, other)
+
+    def __rsub__(self, other: object) -> "Symbol":
+        return self.ops.emit("Sub", other, self)
+
+    def __mul__(self, other: object) -> "Symbol":
+        return self.ops.emit("Mul", self, other)
+
+    def __truediv__(self, other: object) -> "Symbol":
+        return self.ops.emit("Div", self, other)
+
+    def __rtruediv__(self, other: object) -> "Symbol":
+        return self.ops.emit("Div", other, self)
+
+    def __neg__(self) -> "Symbol":
+        return self.ops.emit("Neg", self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+class GraphOps:
+    def __init__(self, add: Builder) -> None:
+        self._add = add
+
+    def emit(self, op: str, *inputs: object, **attributes: Any) -> Symbol:
+        return Symbol(self, self._add(op, *map(_operand, inputs), **attributes))
+
+    def exp(self, x: Symbol) -> Symbol:
+        return self.emit("Exp", x)
+
+    def log(self, x: Symbol) -> Symbol:
+        return self.emit("Log", x)
+
+    def sqrt(self, x: Symbol) -> Symbol:
+        return self.emit("Sqrt", x)
+
+    def abs(self, x: Symbol) -> Symbol:
+        return self.emit("Abs", x)
+
+    def floor(self, x: Symbol) -> Symbol:
+        return self.emit("Floor", x)
+
+    def clip(self, x: Symbol, low: float, high: float) -> Symbol:
+        # Not Clip, which does not pass NaN on in every runtime. `x - x` carries it regardless.
+        return self.emit("Min", self.emit("Max", x, low), high) + (x - x)
+
+    def sum(self, x: Symbol) -> Symbol:
+        return self.emit("ReduceSum", x, ints(-1), keepdims=0)
+
+    def max(self, x: Symbol) -> Symbol:
+        return self._at_max(x, x)
+
+    def argmax(self, x: Symbol) -> Symbol:
+        return self.emit("Squeeze", self.emit("ArgMax", x, axis=-1), ints(-1))
+
+    def log_sum_exp(self, x: Symbol) -> Symbol:
+        # Every element of the difference holds it, and the largest with the least rounding.
+        return self._at_max(x - self.emit("LogSoftmax", x), x)
+
+    def softmax(self, x: Symbol) -> Symbol:
+        return self.emit("Softmax", x)
+
+    def kth_largest(self, x: Symbol, k: int) -> Symbol:
+        top = self._add.node("TopK", [x.value, ints(k)], {}, outputs=2).outputs[0]
+        return self.emit("Gather", Symbol(self, top), np.array(k - 1, np.int64), axis=-1)
+
+    def matmul(self, x: Symbol, matrix: Array) -> Symbol:
+        return self.emit("MatMul", x, matrix)
+
+    def column(self, x: Symbol) -> Symbol:
+        return self.emit("Unsqueeze", x, ints(-1))
+
+    def concat(self, parts: list[Symbol]) -> Symbol:
+        return self.emit("Concat", *parts, axis=1)
+
+    def take(self, x: Symbol, index: Array) -> Symbol:
+        return self.emit("Gather", x, index.astype(np.int64), axis=1)
+
+    def lookup(self, table: Array, index: Symbol) -> Symbol:
+        return self.emit("Gather", table, index, axis=0)
+
+    def count_below(self, ascending: Array, x: Symbol) -> Symbol:
+        counts = np.arange(len(ascending) + 1, dtype=np.float32)
+        below = self.emit("Less", np.append(np.float32(-np.inf), ascending), self.column(x))
+        return self.argmax(self.emit("Where", below, counts, -1.0))
+
+    def where_zero(self, test: Symbol, x: Symbol, otherwise: float) -> Symbol:
+        return self.emit("Where", self.emit("Equal", test, 0.0), x, otherwise)
+
+    def _at_max(self, values: Symbol, x: Symbol) -> Symbol:
+        chosen = self.emit("GatherElements", values, self.emit("ArgMax", x, axis=-1), axis=-1)
+        return self.emit("Squeeze", chosen, ints(-1))
+
+
+def _operand(x: object) -> ir.Value | Array:
+    if isinstance(x, Symbol):
+        return x.value
+    return x if isinstance(x, np.ndarray) else np.array(x, np.float32)

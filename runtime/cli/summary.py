@@ -1,0 +1,42 @@
+"""Running totals over many verdicts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from runtime.thresholds.threshold import wilson_interval
+from runtime.verdict import Verdict
+
+
+@dataclass
+class Summary:
+    scored: int = 0
+    flagged: int = 0
+    errors: int = 0
+    # For each fused member, the flagged inputs on which its p-value was the smallest.
+    blamed: Counter[str] = field(default_factory=Counter)
+
+    def add(self, result: Verdict | str) -> None:
+        if isinstance(result, str):
+            self.errors += 1
+            return
+        self.scored += 1
+        self.flagged += result.is_ood
+        if result.is_ood and (why := result.member_p_values):
+            self.blamed[min(why, key=why.__getitem__)] += 1
+
+    def describe(self, rate: float, seconds: float) -> str:
+        lines = [f"unreadable   {self.errors}"] * bool(self.errors)
+        if self.scored:
+            share = self.flagged / self.scored
+            low, high = wilson_interval(share, self.scored)
+            lines += [
+                f"flagged      {self.flagged} of {self.scored}: {share:.1%} "
+                f"(95% interval {low:.1%} to {high:.1%})",
+                f"expected     {rate:.1%} of in-distribution images",
+                *(
+                    f"main reason  {name}, in {count / self.flagged:.0%} of flagged images"
+                    for name, count in self.blamed.most_common(1)
+                ),
+                f"time         {1000 * seconds / self.scored:.2f} ms an image, with decoding",
+            ]
+        return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Open a network on a device, and run it."""

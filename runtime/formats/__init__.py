@@ -1,0 +1,1 @@
+"""Read and write the three files, in every released format version."""

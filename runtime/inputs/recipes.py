@@ -1,0 +1,176 @@
+"""The recipes, stored in a network file, that bring an input to the network's shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from runtime.arrays import Array
+from runtime.errors import InputError
+from runtime.inputs.bit_depth import BIT_DEPTHS, DeepImage
+from runtime.inputs.decoding import open_picture
+from runtime.inputs.pixels import check_pixels, swap_channels, to_picture, to_pixels
+
+RESIZES = ("crop", "stretch", "letterbox")
+INTERPOLATIONS = {
+    "bilinear": Image.Resampling.BILINEAR,
+    "bicubic": Image.Resampling.BICUBIC,
+    "nearest": Image.Resampling.NEAREST,
+}
+MAX_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Scale a frame to `width` x `height`, then take the network's window at `left`, `top`.
+
+    Negative offsets mean black borders.
+    """
+
+    width: int
+    height: int
+    left: int
+    top: int
+
+
+@dataclass(frozen=True)
+class ImageRecipe:
+    height: int
+    width: int
+    channels: int = 3
+    resize: str = "crop"
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+    # How many bits of a 16-bit image the camera fills, if the user said so.
+    bit_depth: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.bit_depth is not None and self.bit_depth not in BIT_DEPTHS:
+            raise InputError(f"--bit-depth must be 8 to 16, not {self.bit_depth}.")
+        if not (0 < self.height <= MAX_SIDE and 0 < self.width <= MAX_SIDE):
+            raise InputError(f"Each side must be 1 to {MAX_SIDE}, not {self.width}x{self.height}.")
+        if self.channels not in (1, 3):
+            raise InputError(f"Images have 1 or 3 channels; this model takes {self.channels}.")
+        if self.resize not in RESIZES:
+            raise InputError(f"resize must be one of {', '.join(RESIZES)}, not {self.resize!r}.")
+        if not 0.1 <= self.crop_fraction <= 1:
+            raise InputError(f"The crop fraction must be 0.1 to 1, not {self.crop_fraction}.")
+        if self.interpolation not in INTERPOLATIONS:
+            raise InputError(
+                f"interpolation must be one of {', '.join(INTERPOLATIONS)}, "
+                f"not {self.interpolation!r}."
+            )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, self.width, self.channels)
+
+    def place(self, width: int, height: int) -> Placement:
+        # A frame of the network's own size counts as prepared, as it does for the ONNX file.
+        if self.resize == "stretch" or (width, height) == (self.width, self.height):
+            return Placement(self.width, self.height, 0, 0)
+        wider = width * self.height >= height * self.width
+        if self.resize == "letterbox":
+            scale = self.width / width if wider else self.height / height
+            w, h = max(1, round(width * scale)), max(1, round(height * scale))
+            return Placement(w, h, -((self.width - w) // 2), -((self.height - h) // 2))
+        # torchvision's Resize truncates the longer side, and its CenterCrop rounds the offset.
+        if wider:
+            h = int(self.height / self.crop_fraction)
+            w = max(self.width, int(h * width / height))
+        else:
+            w = int(self.width / self.crop_fraction)
+            h = max(self.height, int(w * height / width))
+        return Placement(w, h, round((w - self.width) / 2), round((h - self.height) / 2))
+
+    def prepare(self, source: object, bgr: bool = False) -> Array:
+        """uint8 [height, width, channels]. `bgr` describes arrays only: files know their order."""
+        if not isinstance(source, np.ndarray):
+            return self._fit(open_picture(source, self.bit_depth))
+        pixels = _as_bytes(source, self.bit_depth)
+        if pixels.shape == self.shape:
+            return swap_channels(pixels) if bgr else pixels
+        return self._fit(to_picture(pixels, bgr))
+
+    def _fit(self, picture: Image.Image) -> Array:
+        if self.channels == 1:
+            picture = picture.convert("L")
+        at = self.place(*picture.size)
+        method = INTERPOLATIONS[self.interpolation]
+        strip = at.width * at.height > 16 * self.width * self.height
+        # With nearest, a difference in rounding would pick another pixel.
+        large = picture.width * picture.height > 1e6 and self.interpolation != "nearest"
+        if self.resize != "crop" or not (strip or large):
+            window = (at.left, at.top, at.left + self.width, at.top + self.height)
+            picture = picture.resize((at.width, at.height), method).crop(window)
+        else:
+            # Scaling the window alone differs only in rounding. It nearly halves a large photo's
+            # time, and scaling all of a long strip could take gigabytes.
+            x, y = picture.width / at.width, picture.height / at.height
+            right = min((at.left + self.width) * x, picture.width)
+            bottom = min((at.top + self.height) * y, picture.height)
+            box = (at.left * x, at.top * y, right, bottom)
+            picture = picture.resize((self.width, self.height), method, box)
+        return to_pixels(picture.convert("RGB") if self.channels == 3 else picture)
+
+
+@dataclass(frozen=True)
+class VectorRecipe:
+    """For a model on embeddings or other numbers, which pass through as float32."""
+
+    shape: tuple[int, ...]
+
+    def prepare(self, source: object, bgr: bool = False) -> Array:
+        expected = f"This model takes numeric arrays of shape {self.shape}, not images"
+        if not isinstance(source, np.ndarray):
+            raise InputError(f"{expected}; got {type(source).__name__}.")
+        if source.shape != self.shape or source.dtype.kind not in "fiu":
+            raise InputError(f"{expected}; got {source.dtype} of shape {source.shape}.")
+        with np.errstate(over="ignore"):
+            return source.astype(np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class FrameRecipe:
+    """For a standalone file that resizes frames of one size itself."""
+
+    height: int
+    width: int
+    channels: int
+    bgr: bool
+    bit_depth: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, self.width, self.channels)
+
+    def prepare(self, source: object, bgr: bool = False) -> Array:
+        if not isinstance(source, np.ndarray):
+            source, bgr = to_pixels(open_picture(source, self.bit_depth)), False
+        pixels = _as_bytes(source, self.bit_depth)
+        if pixels.shape[:2] != self.shape[:2]:
+            raise InputError(
+                f"This file takes {self.width}x{self.height} frames, not {pixels.shape[1]}x"
+                f"{pixels.shape[0]}. For other sizes, open the network file instead."
+            )
+        if pixels.shape != self.shape:
+            return to_pixels(to_picture(pixels, bgr).convert("RGB" if self.channels == 3 else "L"))
+        return pixels if bgr == self.bgr else swap_channels(pixels)
+
+
+Recipe = ImageRecipe | VectorRecipe
+
+
+def _as_bytes(array: Array, bit_depth: int | None) -> Array:
+    pixels = check_pixels(array, bit_depth)
+    if pixels.dtype == np.uint8:
+        return pixels
+    return to_pixels(DeepImage("The array", pixels).to_eight_bits(bit_depth))
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """(width, height) from "224" or "640x480"."""
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(side.isdecimal() and int(side) > 0 for side in sides):
+        raise InputError(f"A size is one number or WIDTHxHEIGHT, such as 640x480, not {text!r}.")
+    return int(sides[0]), int(sides[-1])

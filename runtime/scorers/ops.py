@@ -1,0 +1,122 @@
+"""The array operations that scorers are written in, with their NumPy back end.
+
+calibrate.standalone.graph_ops has the second back end, which emits ONNX nodes, so one formula serves both
+`Detector` and the standalone file. Tensors also have + - * / and unary minus, with each other and
+with float32 constants. The first axis is the batch, and reductions remove the last axis.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from runtime.arrays import Array
+
+Tensor = Any
+
+
+class Ops(Protocol):
+    def exp(self, x: Tensor, /) -> Tensor: ...
+    def log(self, x: Tensor, /) -> Tensor: ...
+    def sqrt(self, x: Tensor, /) -> Tensor: ...
+    def abs(self, x: Tensor, /) -> Tensor: ...
+    def floor(self, x: Tensor, /) -> Tensor: ...
+    def clip(self, x: Tensor, low: float, high: float) -> Tensor: ...
+    def sum(self, x: Tensor) -> Tensor: ...
+    def max(self, x: Tensor) -> Tensor: ...
+    def argmax(self, x: Tensor) -> Tensor: ...
+    def log_sum_exp(self, x: Tensor) -> Tensor: ...
+    def softmax(self, x: Tensor) -> Tensor: ...
+    def kth_largest(self, x: Tensor, k: int) -> Tensor: ...
+
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor: ...
+
+    def column(self, x: Tensor) -> Tensor:
+        """x[..., None]"""
+
+    def concat(self, parts: list[Tensor]) -> Tensor:
+        """Along axis 1."""
+
+    def take(self, x: Tensor, index: Array) -> Tensor:
+        """x[:, index]"""
+
+    def lookup(self, table: Array, index: Tensor) -> Tensor:
+        """table[index]"""
+
+    def count_below(self, ascending: Array, x: Tensor) -> Tensor:
+        """For each x, how many of `ascending` are smaller."""
+
+    def where_zero(self, test: Tensor, x: Tensor, otherwise: float) -> Tensor: ...
+
+
+class NumpyOps:
+    # One image's scoring is some sixty small operations, so each Python call in between shows.
+    exp, log, sqrt, abs, floor = np.exp, np.log, np.sqrt, np.abs, np.floor
+
+    def clip(self, x: Tensor, low: float, high: float) -> Tensor:
+        return np.minimum(np.maximum(x, low), high)
+
+    def sum(self, x: Tensor) -> Tensor:
+        return np.add.reduce(x, -1)
+
+    def max(self, x: Tensor) -> Tensor:
+        return np.maximum.reduce(x, -1)
+
+    def argmax(self, x: Tensor) -> Tensor:
+        return x.argmax(-1)
+
+    def log_sum_exp(self, x: Tensor) -> Tensor:
+        top = np.maximum.reduce(x, -1)
+        return top + np.log(np.add.reduce(np.exp(x - top[..., None]), -1))
+
+    def softmax(self, x: Tensor) -> Tensor:
+        odds = np.exp(x - np.maximum.reduce(x, -1, keepdims=True))
+        return odds / np.add.reduce(odds, -1, keepdims=True)
+
+    def kth_largest(self, x: Tensor, k: int) -> Tensor:
+        return np.partition(x, -k, axis=-1)[..., -k]
+
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        return x @ matrix
+
+    def column(self, x: Tensor) -> Tensor:
+        return x[..., None]
+
+    def concat(self, parts: list[Tensor]) -> Tensor:
+        return np.concatenate(parts, 1)
+
+    def take(self, x: Tensor, index: Array) -> Tensor:
+        return x.take(index, 1)
+
+    def lookup(self, table: Array, index: Tensor) -> Tensor:
+        return table.take(index, 0)
+
+    def count_below(self, ascending: Array, x: Tensor) -> Tensor:
+        return ascending.searchsorted(x)
+
+    def where_zero(self, test: Tensor, x: Tensor, otherwise: float) -> Tensor:
+        return np.where(test == 0, x, np.float32(otherwise))
+
+
+class OneThreadOps(NumpyOps):
+    """For use between runs of the network.
+
+    After a large product, OpenBLAS's threads spin for a while and take onnxruntime's cores. It
+    keeps products of one row with a small matrix on the calling thread, and einsum never uses it.
+    """
+
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        if matrix.size > 400_000:
+            return np.einsum("bi,ij->bj", x, matrix)
+        return x @ matrix if len(x) == 1 else (x[:, None] @ matrix)[:, 0]
+
+
+NUMPY: Ops = NumpyOps()
+ONE_THREAD: Ops = OneThreadOps()
+
+
+def squared_length(xp: Ops, x: Tensor) -> Tensor:
+    return xp.sum(x * x)
+
+
+def unit_length(xp: Ops, x: Tensor) -> Tensor:
+    return x / xp.column(xp.sqrt(squared_length(xp, x) + 1e-30))

@@ -1,0 +1,1 @@
+"""What oodgate asks of the operating system: cores, threads, signals and safe writes."""
