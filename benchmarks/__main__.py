@@ -21,7 +21,7 @@ BENCHMARKS = {
     "accuracy": ("detection.accuracy", "detection, beside pytorch-ood's detectors"),
     "false-alarms": (
         "detection.false_alarms",
-        "false alarms on inliers, scenes and camera changes",
+        "false alarms, also under camera changes",
     ),
     "layers": ("detection.layers", "detection with fewer batch-norm layers"),
     "cdr-paper": ("detection.cdr_paper", "the ablations of the conditional density ratio"),
@@ -32,6 +32,7 @@ BENCHMARKS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="ood-bench",
         epilog="\n".join(f"  {name:<14}{text}" for name, (_, text) in BENCHMARKS.items()),

@@ -14,6 +14,7 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
+from torch import Tensor
 
 from benchmarks.table import Cell, Table
 from benchmarks.train import as_floats, shifted, train
@@ -27,10 +28,12 @@ _SETS = ("known digits", "unseen digits", "photo patches")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     parser.add_argument("-o", "--output", type=Path, default=Path("demo-output"), metavar="FOLDER")
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     out: Path = args.output
     if out.exists() and any(out.iterdir()) and not (out / "digits.pt").exists():
         raise InputError(f"{out} holds other files. Choose an empty folder with -o.")
@@ -50,8 +53,7 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     )
     torch.manual_seed(0)
     module = DenseNet(layers=2, growth=12, widths=(24, 32, 48), classes=_KNOWN)
-    inputs = as_floats(torch.from_numpy(images[fit]), CIFAR.mean, CIFAR.std)
-    train(module, inputs, torch.from_numpy(labels[fit]), 20, lambda x, y: (shifted(x, 1), y))
+    train(module, torch.from_numpy(images[fit]), torch.from_numpy(labels[fit]), 20, _augmented)
     torch.save(module.state_dict(), out / "digits.pt")
 
     _command("export", out / "digits.pt", "--size", _SIDE)
@@ -72,6 +74,12 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
         for name, found in by_set.items()
     }
     yield Table(f"\nSee {out / 'demo.png'} and {out / 'digits.ood.html'}.", rows)
+
+
+def _augmented(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Shifted, and dimmed or brightened, as a network that runs on a camera is trained."""
+    gains = torch.empty(len(images), 1, 1, 1).uniform_(0.4, 1.4)
+    return shifted(as_floats((images * gains).clamp(0, 255), CIFAR.mean, CIFAR.std), 1), labels
 
 
 def _digits() -> tuple[Array, Array]:

@@ -26,6 +26,8 @@ _EXPORT_OPTIONS = {field.name for field in fields(Options)}
 
 @dataclass(frozen=True)
 class Subject:
+    """An exported network, with the module that it came from."""
+
     path: Path
     info: NetworkInfo
     # None for an ONNX source, which the PyTorch baselines cannot run.
@@ -50,6 +52,7 @@ class Subject:
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, several: bool = False) -> None:
+    """Add the model, or `several`, and export's options."""
     add = parser.add_argument_group("the model, as for export").add_argument
     add("model", nargs="+" if several else None, help="a checkpoint, an ONNX file or a timm name")
     add("--arch")

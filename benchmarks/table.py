@@ -8,6 +8,8 @@ Cell = float | int | str
 
 @dataclass(frozen=True)
 class Table:
+    """Named rows of named cells, which print as aligned text."""
+
     title: str
     rows: Mapping[str, Mapping[str, Cell]]
     digits: int = 1

@@ -30,6 +30,7 @@ def train(
 
 
 def shifted(x: Tensor, reach: int) -> Tensor:
+    """Return NCHW images, moved together by up to `reach` pixels each way."""
     top, left = torch.randint(2 * reach + 1, (2,)).tolist()
     padded = nn.functional.pad(x, [reach] * 4, "replicate")
     return padded[:, :, top : top + x.shape[2], left : left + x.shape[3]]

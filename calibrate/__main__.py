@@ -10,13 +10,14 @@ from runtime.cli.command import run_command
 from runtime.inputs.recipes import parse_size
 
 if TYPE_CHECKING:
-    from calibrate.findings import Calibrated
+    from calibrate.result import Calibrated
 
 # The exit status of a calibration that works, but has problems. 1 is a refusal, and 2 argparse's.
 DO_NOT_SHIP = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     parser = _parser()
     options = vars(parser.parse_args(argv))
     network, data = options.pop("network"), options.pop("data")
@@ -30,9 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             options["frame_size"] = parse_size(options["frame_size"])
         if data is None:
             recording = options.pop("check")
-            rate, skipped, problems = check_existing(network, recording, progress=True, **options)
+            checked, problems = check_existing(network, recording, progress=True, **options)
             _print_each("WARNING", problems)
-            _print_each("skipped", skipped)
+            _print_each("skipped", checked.skipped)
+            rate = checked.false_alarms
             print(f"False alarms on {rate.count} images: {rate}")
         else:
             result = calibrate(network, data, progress=True, **options)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     options = vars(_parser().parse_args(argv))
 
     def work() -> int:
@@ -75,8 +76,9 @@ def _print(result: "Exported", measured_on_data: bool) -> None:
 
     line("architecture", f"{info.architecture}, {len(info.classes)} classes")
     if isinstance(recipe, ImageRecipe):
-        line("size", f"{recipe.width}x{recipe.height}" + ", grey" * (recipe.channels == 1))
-        share = f" {recipe.crop_fraction:g}" * (recipe.resize == "crop")
+        colour = ", grey" if recipe.channels == 1 else ""
+        line("size", f"{recipe.width}x{recipe.height}{colour}")
+        share = f" {recipe.crop_fraction:g}" if recipe.resize == "crop" else ""
         line("resize", f"{recipe.resize}{share}, {recipe.interpolation}")
         if recipe.bit_depth:
             line("bit depth", f"{recipe.bit_depth} bits of a 16-bit image")

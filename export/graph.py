@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from runtime.arrays import Array
+from runtime.engine.backend import Model
 from runtime.engine.session import Session
 from runtime.errors import InputError
 
@@ -25,39 +26,29 @@ class Builder:
 
     def __init__(self, graph: ir.Graph, scope: str) -> None:
         self.graph = graph
+        self._tape = ir.tape.Tape(graph)
         self._scope = scope
         self._count = 0
         self._taken = set(ir.convenience.create_value_mapping(graph))
 
     def __call__(self, op: str, *inputs: ir.Value | Array | None, **attributes: Any) -> ir.Value:
-        return self.node(op, inputs, attributes).outputs[0]
+        """Add a node with one output, and return that. Arrays become constants."""
+        return self.with_outputs(1, op, *inputs, **attributes)[0]
 
-    def node(
-        self,
-        op: str,
-        inputs: Sequence[ir.Value | Array | None],
-        attributes: dict[str, Any],
-        outputs: int = 1,
-    ) -> ir.Node:
+    def with_outputs(
+        self, count: int, op: str, *inputs: ir.Value | Array | None, **attributes: Any
+    ) -> Sequence[ir.Value]:
+        """Add a node with `count` outputs, and return those."""
         values = [self.constant(x) if isinstance(x, np.ndarray) else x for x in inputs]
-        results = [ir.Value(name=self._name(op)) for _ in range(outputs)]
-        node = ir.node(op, values, attributes, outputs=results, name=results[0].name)
-        self.graph.append(node)
-        return node
+        outputs = [ir.Value(name=self._name(op)) for _ in range(count)]
+        return self._tape.op_multi_out(
+            op, values, attributes, outputs=outputs, name=outputs[0].name
+        )
 
     def constant(self, array: Array, name: str | None = None) -> ir.Value:
-        """An initializer. Passes compute in float64, and graphs hold float32."""
+        """Add an initializer. Passes compute in float64, and graphs hold float32."""
         stored = array.astype(np.float32 if array.dtype == np.float64 else array.dtype, order="C")
-        name = name or self._name("constant")
-        tensor = ir.tensor(stored, name=name)
-        value = ir.Value(
-            name=name,
-            shape=ir.Shape(stored.shape),
-            type=ir.TensorType(tensor.dtype),
-            const_value=tensor,
-        )
-        self.graph.register_initializer(value)
-        return value
+        return self._tape.initializer(ir.tensor(stored, name=name or self._name("constant")))
 
     def set_input(self, node: ir.Node, index: int, array: Array) -> None:
         """Give `node` a new constant, leaving the old one to any other node that shares it."""
@@ -85,6 +76,7 @@ class Builder:
 
 
 def claim_name(graph: ir.Graph, value: ir.Value, name: str) -> None:
+    """Give `value` this name, and another name to any value that has it."""
     holder = ir.convenience.create_value_mapping(graph).get(name)
     if holder is not None and holder is not value:
         holder.name = f"source/{name}"
@@ -92,10 +84,12 @@ def claim_name(graph: ir.Graph, value: ir.Value, name: str) -> None:
 
 
 def ints(*values: int) -> Array:
+    """Return an int64 constant, as shapes and axes are."""
     return np.array(values, np.int64)
 
 
 def operand(node: ir.Node, index: int = 0) -> ir.Value:
+    """Return an input that the node must have."""
     value = node.inputs[index]
     if value is None:
         raise ValueError(f"{node.op_type} node {node.name!r} has no input {index}")
@@ -103,6 +97,7 @@ def operand(node: ir.Node, index: int = 0) -> ir.Value:
 
 
 def constant_input(node: ir.Node, index: int) -> Array | None:
+    """Return an input's value if it is present and constant."""
     value = node.inputs[index] if index < len(node.inputs) else None
     tensor = None if value is None else ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy()
@@ -122,11 +117,13 @@ def sizes(value: ir.Value) -> list[int | None]:
 
 
 def produced_by(value: ir.Value, *ops: str) -> ir.Node | None:
+    """Return the node that makes `value`, if it is one of these operators."""
     node = value.producer()
     return node if node is not None and node.op_type in ops else None
 
 
 def ancestors(values: Iterable[ir.Value]) -> set[ir.Node]:
+    """Return every node that these values depend on."""
     found: set[ir.Node] = set()
     pending = [node for value in values if (node := value.producer())]
     while pending:
@@ -162,13 +159,14 @@ def exposing(model: ir.Model, values: Iterable[ir.Value]) -> bytes:
 
 
 def serialise(model: ir.Model) -> bytes:
+    """Return the model as the bytes of an ONNX file."""
     return bytes(ir.to_proto(model).SerializeToString())
 
 
 def open_graph(content: bytes) -> Callable[[Array], dict[str, Array]]:
     """A function that runs the graph. Its failures are GraphErrors, since no user made it."""
     try:
-        session = Session(content, name="the graph")
+        session = Session(Model(content, name="the graph"))
     except InputError as error:
         raise GraphError(str(error)) from error
 

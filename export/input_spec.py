@@ -20,6 +20,8 @@ _IMAGE_OPTIONS = (
 
 @dataclass(frozen=True)
 class InputSpec:
+    """What the network takes, and how that becomes what the source model took."""
+
     recipe: Recipe
     mean: list[float]
     std: list[float]
@@ -27,6 +29,10 @@ class InputSpec:
     bgr: bool = False
     # Where the values that the user did not give came from, by option name.
     assumed: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def takes_images(self) -> bool:
+        return isinstance(self.recipe, ImageRecipe)
 
     def for_source(self, batch: Array) -> Array:
         """A batch of the network's inputs, as the source model takes them."""

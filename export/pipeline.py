@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
 from export.blame import refuse_if_at_fault
 from export.check import (
@@ -18,30 +17,22 @@ from export.check import (
 )
 from export.class_names import read_class_names
 from export.earlier_files import write_network
-from export.graph import claim_name, serialise, sizes
+from export.graph import serialise, sizes
 from export.input_spec import InputSpec, settle_input
 from export.options import Options
 from export.passes.batch_norm import (
-    Layer,
     choose,
     find_layers,
-    fold_batch_norm,
-    spell_out_batch_norm,
 )
-from export.passes.enlarge_gates import enlarge_gates
 from export.passes.finish import finish, require_standard_operators
-from export.passes.free_batch import free_batch
-from export.passes.head import HEAD, expose_latent
-from export.passes.image_input import NORMALISATION, take_bytes
+from export.passes.head import HEAD
+from export.passes.image_input import NORMALISATION
 from export.passes.logits import keep_scores
-from export.passes.pad_channels import pad_channels
-from export.passes.repeat_tokens import repeat_tokens
 from export.passes.simplify import simplify
-from export.passes.taps import add_taps
-from export.passes.winograd import use_winograd
 from export.reduced import Examples, PrecisionChange, read_examples, reduce_precision
 from export.sources.load import MODEL_SUFFIXES, is_timm_name, load_source
 from export.sources.source import Source
+from export.targets import Rewrite, apply_passes
 from runtime.arrays import Array
 from runtime.errors import InputError, InternalError, brief, refusing
 from runtime.formats.metadata import NetworkInfo
@@ -178,7 +169,7 @@ def _rewrite(trial: _Trial, options: Options, path: Path) -> tuple[bytes, Export
         options.refuse(["bn_layers", "bn_deepest"], "it has no batch norm to tap")
     expected |= reference_statistics(model, layers, inputs)
 
-    linear = _apply_passes(model, spec, layers, count, options)
+    apply_passes(Rewrite(model, spec, layers, count, options))
     info = NetworkInfo(
         architecture=source.architecture,
         recipe=spec.recipe,
@@ -188,7 +179,7 @@ def _rewrite(trial: _Trial, options: Options, path: Path) -> tuple[bytes, Export
         precision=options.precision,
         classes=classes,
         bn_layers=[layer.name for layer in layers],
-        head=HEAD if linear else [],
+        head=HEAD if HEAD[0] in graph.initializers else [],
         normalisation=NORMALISATION if spec.mean else [],
         target=options.target,
     )
@@ -202,28 +193,3 @@ def _rewrite(trial: _Trial, options: Options, path: Path) -> tuple[bytes, Export
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")
     return content, Exported(path, info, latent_size, dict(spec.assumed), error, change, notes)
-
-
-def _apply_passes(
-    model: ir.Model, spec: InputSpec, layers: list[Layer], count: int, options: Options
-) -> bool:
-    """Returns whether the head is linear."""
-    gpu, fp32 = options.target == "cuda", options.precision == "fp32"
-    free_batch(model)
-    linear = expose_latent(model, count)
-    if isinstance(spec.recipe, ImageRecipe):
-        take_bytes(model, spec.recipe, spec.mean, spec.std, spec.channels_last, spec.bgr)
-        if gpu:
-            repeat_tokens(model)
-    else:
-        claim_name(model.graph, model.graph.inputs[0], "input")
-    fold_batch_norm(model, tapped=layers, scale_first=gpu and fp32)
-    if options.target == "x86" and fp32:
-        pad_channels(model)
-        enlarge_gates(model)
-    add_taps(model, layers, few_kernels=gpu)
-    if gpu and options.precision != "int8":
-        spell_out_batch_norm(model)
-    if options.winograd:
-        use_winograd(model)
-    return linear

@@ -1,6 +1,8 @@
 """Lower a network's precision, and measure what that changes."""
 
+import math
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import onnx_ir as ir
@@ -13,6 +15,7 @@ from runtime.errors import InputError
 from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.data import Data, open_data
 from runtime.inputs.labels import match_labels
+from runtime.inputs.prepared import Prepared, Skipped, map_prepared
 from runtime.inputs.recipes import Recipe
 from runtime.system.parallel import chunked
 
@@ -21,6 +24,8 @@ MAX_INPUTS = 512
 
 @dataclass(frozen=True)
 class Examples:
+    """Prepared inputs from --data, with their labels."""
+
     inputs: Array
     labels: list[str | int | None]
 
@@ -37,27 +42,21 @@ class PrecisionChange:
 
 
 def read_examples(data: Data, recipe: Recipe) -> Examples:
-    """Up to MAX_INPUTS inputs, spread over the data set."""
+    """Return up to MAX_INPUTS prepared inputs, spread over the data set."""
     dataset = open_data(data)
-    step = -(-(dataset.size or 1) // MAX_INPUTS)
-    inputs, labels, problem = [], [], "It is empty."
-    for index, sample in enumerate(dataset.samples):
-        if index % step == 0:
-            try:
-                inputs.append(recipe.prepare(sample.source))
-                labels.append(sample.label)
-            except InputError as error:
-                problem = str(error)
-        if len(inputs) == MAX_INPUTS:
-            break
-    if not inputs:
-        raise InputError(f"{dataset.name} holds no usable input. {problem}")
-    return Examples(np.stack(inputs), labels)
+    samples = islice(dataset.samples, 0, None, math.ceil((dataset.size or 1) / MAX_INPUTS))
+    results = list(islice(map_prepared(iter, samples, recipe, chunk_size=1), MAX_INPUTS))
+    usable = [item for item in results if isinstance(item, Prepared)]
+    if not usable:
+        reasons = (item.reason for item in results if isinstance(item, Skipped))
+        raise InputError(f"{dataset.name} holds no usable input. {next(reasons, 'It is empty.')}")
+    return Examples(np.stack([item.pixels for item in usable]), [item.label for item in usable])
 
 
 def reduce_precision(
     model: ir.Model, info: NetworkInfo, examples: Examples
 ) -> tuple[bytes, PrecisionChange]:
+    """Return the network in `info.precision`, and what that changed on the examples."""
     before = _run(serialise(model), examples.inputs)
     if info.precision == "int8":
         model = to_int8(model, map(np.stack, chunked(examples.inputs, 4)))

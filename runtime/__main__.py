@@ -18,6 +18,7 @@ from runtime.system.files import check_writable, companion
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="ood-score",
         description="Classify images, and flag those that are out of distribution.",

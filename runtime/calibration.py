@@ -1,97 +1,71 @@
 """A fitted scorer with its threshold: everything that turns features into a verdict."""
 
-import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.arrays import Array, Features
-from runtime.scorers import Fused, Scorer
+from runtime.features import Features
+from runtime.formats.stored import stored, stored_as
+from runtime.scorers import Scorer
 from runtime.scorers.ops import Ops, Tensor
 from runtime.thresholds.threshold import Threshold
 
-_WORST = float(np.finfo(np.float32).max)
+# What a standalone file outputs beside features. `judge` gives all but `is_ood`.
+VERDICT_OUTPUTS = ("label", "confidence", "score", "p_value", "is_ood", "member_p_values")
+
+_WORST_SCORE = float(np.finfo(np.float32).max)
 
 
+@stored_as("frames")
 @dataclass(frozen=True)
 class Frames:
     """The camera frames that a standalone file takes. An empty size means the network's own."""
 
-    size: tuple[int, ...] = ()  # width, height
-    bgr: bool = False
+    size: tuple[int, ...] = stored("size", default=())  # width, height
+    bgr: bool = stored("bgr", default=False)
 
 
+@stored_as("site-threshold")
 @dataclass(frozen=True)
 class SiteThreshold:
     """A threshold that was reset from a standalone file, which does not give up its scorer."""
 
-    fit_id: str
-    threshold: Threshold
-    false_alarm_rate: float
+    fit_id: str = stored("fit_id")
+    threshold: Threshold = stored("threshold")
+    false_alarm_rate: float = stored("false_alarm_rate")
 
 
+@stored_as("calibration")
 @dataclass(frozen=True)
 class Calibration:
-    scorer_name: str
-    scorer: Scorer
-    threshold: Threshold
-    false_alarm_rate: float
-    network_hash: str
-    # Tells this fit of the scorer from every other, and stays when the threshold is reset.
-    fit_id: str = ""
-    # Files of version 1 do not say.
-    frames: Frames | None = Frames()
+    """The content of NAME.ood.npz."""
 
-    @classmethod
-    def of_new_fit(
-        cls,
-        scorer_name: str,
-        scorer: Scorer,
-        threshold: Threshold,
-        false_alarm_rate: float,
-        network_hash: str,
-        frames: Frames | None = None,
-    ) -> "Calibration":
-        fit_id = identify_fit(network_hash, scorer_name, [threshold.scores])
-        return cls(
-            scorer_name,
-            scorer,
-            threshold,
-            false_alarm_rate,
-            network_hash,
-            fit_id,
-            frames or Frames(),
-        )
+    scorer_name: str = stored("scorer_name")
+    scorer: Scorer = stored("scorer")
+    threshold: Threshold = stored("threshold")
+    false_alarm_rate: float = stored("false_alarm_rate")
+    network_hash: str = stored("network_hash")
+    # Tells this fit of the scorer from every other, and stays when the threshold is reset.
+    fit_id: str = stored("fit_id")
+    # Files of version 1 do not say.
+    frames: Frames | None = stored("frames")
 
     @property
-    def members(self) -> list[str]:
-        return list(self.scorer.members.names) if isinstance(self.scorer, Fused) else []
+    def reads(self) -> tuple[str, ...]:
+        """The features that `judge` needs."""
+        return tuple(dict.fromkeys(("logits", "latent", *self.scorer.reads)))
 
     def judge(self, xp: Ops, x: Features[Tensor]) -> dict[str, Tensor]:
-        """label, confidence, score and p_value; for `fused`, member_p_values too."""
-        why = {}
-        if isinstance(self.scorer, Fused):
-            score, why["member_p_values"] = self.scorer.explain(xp, x)
-        else:
-            score = self.scorer.score(xp, x)
+        """Return label, confidence, score and p_value, each [batch], and what the scorer adds."""
+        explained = self.scorer.explain(xp, x)
         confidence = xp.max(xp.softmax(x.logits))
-        # Zero, unless something is NaN or infinite. Such an input is never accepted.
-        total = xp.sum(xp.concat([xp.column(score), x.latent, x.logits]))
+        # A number minus itself is zero, unless it is NaN or infinite. Such an input is flagged.
+        total = xp.sum(xp.concat([xp.column(explained["score"]), x.latent, x.logits]))
         broken = total - total
-        score = xp.where_zero(broken, score, _WORST)
-        return {
+        score = xp.where_zero(broken, explained["score"], _WORST_SCORE)
+        return explained | {
             "label": xp.argmax(x.logits),
             "confidence": xp.where_zero(broken, confidence, 0.0),
             "score": score,
             "p_value": self.threshold.p_value(xp, score),
-            **why,
         }
-
-
-def identify_fit(network_hash: str, scorer_name: str, arrays: Iterable[Array]) -> str:
-    """Return a digest of arrays that differ from one fit to the next."""
-    digest = hashlib.sha256(f"{network_hash} {scorer_name}".encode())
-    for array in arrays:
-        digest.update(array.tobytes())
-    return digest.hexdigest()

@@ -11,15 +11,16 @@ import numpy as np
 from PIL import Image
 
 from runtime.arrays import Array
-from runtime.calibration import Calibration, SiteThreshold
+from runtime.calibration import VERDICT_OUTPUTS, Calibration, SiteThreshold
+from runtime.engine.backend import Device, Providers
 from runtime.engine.network import Network
-from runtime.engine.session import Providers
 from runtime.errors import InputError
 from runtime.formats.calibration_file import check_replaceable, dump_calibration, load_calibration
-from runtime.inputs.data import Data, is_one_input, open_data, snapshots
+from runtime.inputs.data import Data, is_one_input, open_data
 from runtime.inputs.pixels import Input
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
-from runtime.scorers.ops import NUMPY, ONE_THREAD
+from runtime.inputs.snapshots import snapshots
+from runtime.scorers.ops import NUMPY, NUMPY_ONE_THREAD
 from runtime.system.cores import cores
 from runtime.system.files import StrPath, check_writable, companion, write_files
 from runtime.system.parallel import chunked, ordered_map
@@ -27,8 +28,6 @@ from runtime.thresholds.reset import threshold_from
 from runtime.thresholds.site import load_site_threshold, standalone_fit_id
 from runtime.thresholds.threshold import check_supported
 from runtime.verdict import Verdict, Verdicts
-
-_VERDICT_OUTPUTS = ("label", "confidence", "score", "p_value", "member_p_values")
 
 
 class Detector:
@@ -40,7 +39,7 @@ class Detector:
     network: an exported NAME.onnx, or a standalone NAME.ood.onnx.
     calibration: a calibration to use instead of NAME.ood.npz or the built-in one, such as a site's.
     device: "cpu", "cuda" or "cuda:N". A device that does not work is an error.
-    threads: the CPU threads to use. The default is all cores.
+    threads: the CPU threads to use. The default is all that the process may use.
     channel_order: "rgb" or "bgr", for arrays. OpenCV's frames are "bgr".
     false_alarm_rate: a rate to use instead of the calibration's.
     providers: onnxruntime execution providers, to use instead of `device`.
@@ -60,13 +59,13 @@ class Detector:
         if channel_order.lower() not in ("rgb", "bgr"):
             raise InputError(f'channel_order must be "rgb" or "bgr", not {channel_order!r}.')
         self._bgr = channel_order.lower() == "bgr"
-        self._placement = (device, threads, providers)
-        self._network = Network(network, *self._placement)
+        self._device = Device(device, threads, providers)
+        self._network = Network(network, self._device)
         self._classes = np.array(self._network.info.classes, object)
         self._calibration: Calibration | None = None
         # For a standalone file, the threshold that replaces its own.
         self._site: SiteThreshold | None = None
-        if self._bgr and not self._network.info.normalisation:
+        if self._bgr and not self._network.info.takes_images:
             raise InputError(f"{network} takes no images, so it has no channel order.")
         if standalone := self._network.standalone:
             self._members, self._scenes = standalone.members, standalone.scenes
@@ -75,12 +74,13 @@ class Detector:
                 self._use(load_site_threshold(Path(calibration), self._network))
         else:
             path = Path(calibration or companion(self._network.path, "npz"))
-            self._use(load_calibration(path, fitted_on=self._network))
+            self._use(load_calibration(path, self._network.path, self._network.hash))
         if false_alarm_rate is not None:
             self.false_alarm_rate = false_alarm_rate
 
     @property
     def classes(self) -> list[str]:
+        """The class names, in the order of the network's outputs."""
         return list(self._network.info.classes)
 
     @property
@@ -117,7 +117,7 @@ class Detector:
 
         def work(chunk: list[object] | Array) -> dict[str, Array]:
             judged = self._judge(network.prepare_all(chunk, self._bgr), network)
-            return {name: judged[name] for name in _VERDICT_OUTPUTS if name in judged}
+            return {name: judged[name] for name in VERDICT_OUTPUTS if name in judged}
 
         parts = list(ordered_map(work, chunks, workers))
         if not parts:
@@ -184,15 +184,15 @@ class Detector:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         path, content = state["_network"]
-        self._network = Network(path, *self._placement, content=content)
+        self._network = Network(path, self._device, content)
 
     @property
     def _workers(self) -> int:
-        return self._placement[1] or cores()
+        return self._device.threads or cores()
 
     @property
     def _blank(self) -> Array:
-        dtype = np.uint8 if self._network.info.normalisation else np.float32
+        dtype = np.uint8 if self._network.info.takes_images else np.float32
         return np.zeros(self._network.recipe.shape, dtype)
 
     def _is_bgr(self, data: Data) -> bool:
@@ -203,7 +203,7 @@ class Detector:
         if isinstance(calibration, SiteThreshold):
             self._site = calibration
         else:
-            self._calibration, self._members = calibration, calibration.members
+            self._calibration, self._members = calibration, list(calibration.scorer.member_names)
         self._scenes, self._rate = calibration.threshold.scenes, calibration.false_alarm_rate
 
     def _judge(
@@ -213,9 +213,9 @@ class Detector:
         network = network or self._network
         outputs = network.run(inputs)
         if self._calibration is not None:
-            ops = NUMPY if network.session.accelerated else ONE_THREAD
+            ops = NUMPY_ONE_THREAD if network.backend.on_host else NUMPY
             with np.errstate(all="ignore"):
-                outputs |= self._calibration.judge(ops, network.features_of(outputs))
+                outputs |= self._calibration.judge(ops, network.features_among(outputs))
         elif self._site is not None:
             outputs["p_value"] = self._site.threshold.p_value(NUMPY, outputs["score"])
         return outputs

@@ -70,7 +70,7 @@ def assert_matches_hooks(path, module, skip=()):
     images = blotches(7, 9, max(height, width))[:, :height, :width, :channels]
     expected = by_hooks(module, images, network.info.mean, network.info.std)
     for rows in (slice(1), slice(7)):
-        outputs = network.session.run(np.ascontiguousarray(images[rows]))
+        outputs = network.backend.run(np.ascontiguousarray(images[rows]))
         assert set(outputs) - set(skip) == set(expected) - set(skip)
         for name in set(expected) - set(skip):
             np.testing.assert_allclose(

@@ -18,6 +18,7 @@ ODIN_EPSILONS = (*np.linspace(0, 0.004, 21).tolist(), 0.00005, 0.0005, 0.0011)
 
 
 def in_batches(score: Callable[[Tensor], Tensor], inputs: Tensor) -> Array:
+    """Return the scores of any number of inputs, computed a few at a time."""
     size = max(4, 100_000 // inputs[0].numel())
     return torch.cat([score(part).detach() for part in inputs.split(size)]).numpy()
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.detection.evaluation import Score
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
 from runtime.errors import needs_extra
+from runtime.features import Features
 
 with needs_extra("peers"):
     from pytorch_ood import detector as peer
@@ -23,6 +24,7 @@ PREFIX = "pytorch-ood "
 def fit_peers(
     features: Features[Array], labels: Array, weight: Array, bias: Array
 ) -> dict[str, Score]:
+    """Fit each detector to the features. `weight` and `bias` are the linear head's."""
     head = nn.Linear(weight.shape[1], len(weight)).requires_grad_(False)
     head.weight.copy_(torch.tensor(weight))
     head.bias.copy_(torch.tensor(bias))

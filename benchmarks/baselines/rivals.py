@@ -15,7 +15,8 @@ from benchmarks.baselines.peers import peer
 from benchmarks.speed.timing import Call, best_time
 from benchmarks.subject import Subject
 from runtime.arrays import Array
-from runtime.engine.cuda import cuda_provider
+from runtime.engine.backend import Device, Model
+from runtime.engine.cuda import CUDA, CudaSession
 from runtime.engine.session import Session
 
 BARE = "bare classifier"
@@ -37,23 +38,21 @@ def plain_export(subject: Subject, images: Array) -> bytes:
 def rivals(
     subject: Subject, bare: bytes, images: Array, device: str, threads: int
 ) -> dict[str, Call]:
-    """They all start from normalised floats, while Detector starts from bytes."""
+    """Return the calls to time beside Detector. They start from floats, and it from bytes."""
     torch.set_num_threads(threads)
     x, std = subject.tensor(images), subject.info.std
-    calls: dict[str, Call] = {
-        BARE: partial(Session(bare, device, threads, tf32=True).run, x.numpy())
-    }
+    model, place = Model(bare), Device(device, threads)
+    calls: dict[str, Call] = {}
     module = copy.deepcopy(subject.require_module()).to(device)
-    if device != "cpu":
+    if device == "cpu":
+        calls[BARE] = partial(Session(model, place).run, x.numpy())
+    else:
         torch.backends.cudnn.benchmark = True
-        last: Call = partial(Session(bare, device, threads, tf32=True, nhwc=True).run, x.numpy())
-        calls[BARE] = min(calls[BARE], last, key=best_time)
-        provider = cuda_provider(
-            torch.device(device).index or 0, replay=False, tf32=True, nhwc=False
-        )
-        calls[f"{BARE}, no CUDA graph"] = partial(
-            Session(bare, providers=[provider]).run, x.numpy()
-        )
+        graphed = [CudaSession(model, place, tf32=True, nhwc=nhwc) for nhwc in (False, True)]
+        calls[BARE] = min((partial(each.run, x.numpy()) for each in graphed), key=best_time)
+        as_provider = Device(providers=[(CUDA, {"device_id": torch.device(device).index or 0})])
+        eager = CudaSession(model, as_provider, tf32=True, nhwc=False)
+        calls[f"{BARE}, no CUDA graph"] = partial(eager.run, x.numpy())
 
     def timed(method: Callable[[Tensor], Tensor]) -> Call:
         # Copying the result back is what waits for a GPU.

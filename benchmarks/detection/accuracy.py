@@ -22,6 +22,7 @@ _PLOTTED = ("fused", "cdr-kde", "cdr-mahalanobis", "energy")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_study_arguments(parser)
     add = parser.add_argument
     add("--odin-images", type=int, default=300, metavar="N", help="a set; 0 leaves ODIN out")
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     study = load_study(args, folder)
     results = _compare(study, study.size)
     if args.odin_images and study.subject.module is not None:
@@ -56,8 +58,8 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
 def _compare(study: Study, size: int, only: list[str] | None = None) -> dict[str, Results]:
     head, runs = study.subject.head(), defaultdict(list)
     for draw in study.draws(size):
-        scores = fit_ours(draw.training, [n for n in METHODS if only is None or n in only])
-        scores |= fit_peers(draw.training.features, draw.training.labels, *head)
+        scores = fit_ours(draw.fit_set, [n for n in METHODS if only is None or n in only])
+        scores |= fit_peers(draw.fit_set.features, draw.fit_set.labels, *head)
         for name, score in scores.items():
             if only is None or name in only:
                 runs[name].append(evaluate(score, draw.test.features, study.outliers))

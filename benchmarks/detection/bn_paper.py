@@ -17,10 +17,11 @@ from benchmarks.detection.metrics import measure
 from benchmarks.detection.study import Draw, Study, add_study_arguments, load_study
 from benchmarks.table import Table
 from calibrate.features.camera import add_noise
-from calibrate.features.fit_set import Training
+from calibrate.features.fit_set import FitSet
 from calibrate.methods.batch_norm import fit_one_class, tune_logistic
-from runtime.arrays import Array, join
+from runtime.arrays import Array
 from runtime.errors import InputError
+from runtime.features import join
 from runtime.scorers import score_all
 from runtime.scorers.batch_norm import STATISTICS
 
@@ -28,6 +29,7 @@ _FITTED = 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_study_arguments(parser)
     add = parser.add_argument
     add("--crops", default="tinyimagenet_crop", help="the --ood set that Table 7 fits on")
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     study = load_study(args, folder)
     if args.crops not in study.outliers:
         raise InputError(f"--crops must name one of the --ood sets: {', '.join(study.outliers)}.")
@@ -42,15 +45,15 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     sets = study.outliers | {name: study.network.features(list(x)) for name, x in noise.items()}
     # The start of each set is for fitting and the rest for testing, so no test image is fitted on.
     cuts = {name: min(_FITTED, len(features) // 2) for name, features in sets.items()}
-    unseen = {name: features[cuts[name] :] for name, features in sets.items()}
+    unseen = {name: features.take(slice(cuts[name], None)) for name, features in sets.items()}
 
-    def on(*names: str) -> Training:
-        features = join([sets[name][: cuts[name]] for name in names])
+    def on(*names: str) -> FitSet:
+        features = join([sets[name].take(slice(cuts[name])) for name in names])
         kinds = np.repeat(names, [cuts[name] for name in names])
-        return draw.training.with_outliers(features, kinds, np.arange(len(kinds)))
+        return draw.fit_set.with_outliers(features, kinds, np.arange(len(kinds)))
 
-    def logistic(training: Training, which: str = "std") -> Score:
-        return partial(score_all, tune_logistic(training, which)(training))
+    def logistic(fit_set: FitSet, which: str = "std") -> Score:
+        return partial(score_all, tune_logistic(fit_set, which)(fit_set))
 
     def test(score: Score) -> Results:
         return evaluate(score, draw.test.features, unseen)
@@ -60,12 +63,12 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     rows = {which: _tnr(test(logistic(on(args.crops), which))) for which in STATISTICS}
     yield Table(f"Table 5, fitted on {args.crops}, by feature: TNR at 95% TPR", rows)
     scores = {name: logistic(on(name)) for name in sets} | {"all": logistic(on(*sets))}
-    scores["corrupted copies"] = logistic(draw.training)
-    scores["one-class SVM"] = partial(score_all, fit_one_class(draw.training))
+    scores["corrupted copies"] = logistic(draw.fit_set)
+    scores["one-class SVM"] = partial(score_all, fit_one_class(draw.fit_set))
     yield Table(
         "Table 6, fitted on each row: TNR at 95% TPR", {n: _tnr(test(s)) for n, s in scores.items()}
     )
-    rows = {"nothing": _tnr(test(fit_ours(draw.training, ["fused"])["fused"]))}
+    rows = {"nothing": _tnr(test(fit_ours(draw.fit_set, ["fused"])["fused"]))}
     rows |= {name: _tnr(test(fit_ours(on(name), ["fused"])["fused"])) for name in study.outliers}
     rows["all"] = _tnr(test(fit_ours(on(*study.outliers), ["fused"])["fused"]))
     yield Table("fused, with each row as --ood: TNR at 95% TPR", rows)
@@ -109,7 +112,7 @@ def _multi_pass(
         np.concatenate([outliers(name, 0, count // 2) for name in (crops, "gaussian")])
     )
     settings = search_odin(module, std, normal, odd)
-    lee = MultiLayerMahalanobis(module, std, calibration[:-count], draw.training.labels[:-count])
+    lee = MultiLayerMahalanobis(module, std, calibration[:-count], draw.fit_set.labels[:-count])
     columns = np.vstack([in_batches(lee, x) for x in (normal, odd)])
     weigh = make_pipeline(StandardScaler(), LogisticRegression())
     weigh.fit(columns, np.arange(len(columns)) >= len(normal))

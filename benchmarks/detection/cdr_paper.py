@@ -12,10 +12,11 @@ from scipy.special import log_softmax
 from benchmarks.detection.evaluation import Score, average, by_set, evaluate
 from benchmarks.detection.study import add_study_arguments, load_study
 from benchmarks.table import Table
-from calibrate.features.fit_set import Training
+from calibrate.features.fit_set import FitSet
 from calibrate.methods import cdr
-from calibrate.methods.covariance import as_points
-from runtime.arrays import Array, Features
+from calibrate.methods.covariance import as_points, latent_gaussians
+from runtime.arrays import Array
+from runtime.features import Features
 from runtime.scorers import score_all
 from runtime.scorers.ops import NUMPY
 
@@ -28,46 +29,48 @@ AGGREGATIONS: dict[str, Callable[[Array, Array], Array]] = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_study_arguments(parser)
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     study, runs = load_study(args, folder), defaultdict(list)
     for draw in study.draws():
-        for name, score in _variants(draw.training):
+        for name, score in _variants(draw.fit_set):
             runs[name].append(evaluate(score, draw.test.features, study.outliers))
     yield Table(
         "AUROC", {name: by_set(average(results), "AUROC") for name, results in runs.items()}
     )
 
 
-def _variants(training: Training) -> Iterator[tuple[str, Score]]:
-    unlabelled = Training.of(training.features)
+def _variants(fit_set: FitSet) -> Iterator[tuple[str, Score]]:
+    unlabelled = FitSet.of(fit_set.features)
     for name, tune, fit in (
         ("Mahalanobis", cdr.tune_cdr_mahalanobis, cdr.fit_cdr_mahalanobis),
         ("KDE", cdr.tune_cdr_kde, cdr.fit_cdr_kde),
     ):
-        yield name, partial(score_all, tune(training)(training))
-        yield f"{name}, no temperatures", partial(score_all, fit(training, cdr.Temperatures()))
+        yield name, partial(score_all, tune(fit_set)(fit_set))
+        yield f"{name}, no temperatures", partial(score_all, fit(fit_set, cdr.Temperatures()))
         yield f"{name}, no labels", partial(score_all, tune(unlabelled)(unlabelled))
-        ratios = _class_ratios(training, kde=name == "KDE")
+        ratios = _class_ratios(fit_set, kde=name == "KDE")
         for how, aggregate in AGGREGATIONS.items():
             yield (
                 f"{name}, {how}",
-                partial(_aggregated, ratios, aggregate, training.gaussians.classes),
+                partial(_aggregated, ratios, aggregate, fit_set.once(latent_gaussians).classes),
             )
     for share in (2, 5):
-        capped = cdr.tune_cdr_kde(training, len(training) // share)(training)
+        capped = cdr.tune_cdr_kde(fit_set, len(fit_set) // share)(fit_set)
         yield f"KDE, 1/{share} of the references", partial(score_all, capped)
 
 
-def _class_ratios(training: Training, kde: bool) -> Score:
-    gaussians = training.gaussians
+def _class_ratios(fit_set: FitSet, kde: bool) -> Score:
+    gaussians = fit_set.once(latent_gaussians)
     if kde:
-        found = cdr.kde_temperatures(training)
-        log_density = partial(cdr.fit_cdr_kde(training, found).log_densities, NUMPY)
+        found = cdr.kde_temperatures(fit_set)
+        log_density = partial(cdr.fit_cdr_kde(fit_set, found).log_densities, NUMPY)
     else:
-        found = cdr.mahalanobis_temperatures(training, gaussians, training.features.latent)
+        found = cdr.mahalanobis_temperatures(fit_set, gaussians, fit_set.features.latent)
         whiten = gaussians.whitening(found.density)
         means = as_points(whiten(gaussians.means))
 

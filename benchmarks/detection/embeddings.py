@@ -22,11 +22,13 @@ _SCORERS = ("fused", "cdr-mahalanobis", "cdr-kde", "energy", "mahalanobis")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     parser.add_argument("texts", type=Path, help="a CSV of class, title and text, as AG News has")
     parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     with args.texts.open(encoding="utf-8-sig", newline="") as file:
         rows = [row for row in csv.reader(file) if row]
     labels = np.unique([row[0] for row in rows], return_inverse=True)[1]

@@ -11,12 +11,14 @@ import numpy as np
 from benchmarks.detection.study import Study, add_study_arguments, load_study
 from benchmarks.table import Table
 from calibrate.features.camera import add_noise, expose
-from calibrate.features.extract import CORRUPTED, JITTERED, Plan, Quota, extract
-from calibrate.features.fit_set import Training
+from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota
+from calibrate.features.extract import extract
+from calibrate.features.fit_set import FitSet
 from calibrate.methods.crossfit import Fitted, cross_fit
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
 from runtime.errors import InputError
-from runtime.inputs.data import Dataset, Sample
+from runtime.features import Features
+from runtime.inputs.samples import Dataset, Sample
 from runtime.scorers import score_all
 from runtime.thresholds.scenes import group_scenes
 
@@ -24,6 +26,7 @@ _FRAMES = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_study_arguments(parser)
     add = parser.add_argument
     add("--splits", type=int, default=20, help="random splits for each false-alarm rate")
@@ -31,13 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     if args.draws < 2:
         raise InputError("Random splits need --draws 2 or more.")
     study = load_study(args, folder)
     rows = {}
     for size in sorted({min(200, study.size), study.size}):
-        fits = [(_fit(d.training), d.test.features) for d in study.draws(size, args.splits)]
-        for rate in (0.05, 0.01)[: 1 + (size >= 500)]:
+        fits = [(_fit(d.fit_set), d.test.features) for d in study.draws(size, args.splits)]
+        for rate in (0.05, 0.01) if size >= 500 else (0.05,):
             rows[f"{size} images, asked {rate}"] = _spread([_share(*fit, rate) for fit in fits])
     if args.scenes:
         shares = list(_on_scenes(study, args.scenes, args.splits))
@@ -47,10 +51,10 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     changes, blanks = defaultdict(list), defaultdict(list)
     frames = {name: study.network.features(group) for name, group in _blank_frames(study).items()}
     for draw in study.draws():
-        fitted, changed = _fit(draw.training), draw.test.changed
+        fitted, changed = _fit(draw.fit_set), draw.test.changed
         for kind in np.unique(changed.kind):
-            own = changed[changed.kind == kind]
-            pair = (draw.test.features[own.source], own.features)
+            own = changed.take(changed.kind == kind)
+            pair = (draw.test.features.take(own.source), own.features)
             changes[str(kind)].append([_share(fitted, features, 0.05) for features in pair])
         for name, features in frames.items():
             blanks[name].append(_share(fitted, features, 0.01))
@@ -64,8 +68,8 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     )
 
 
-def _fit(training: Training) -> Fitted:
-    return cross_fit(training, ["fused"])["fused"]
+def _fit(fit_set: FitSet) -> Fitted:
+    return cross_fit(fit_set, ["fused"])["fused"]
 
 
 def _share(fitted: Fitted, features: Features[Array], rate: float) -> float:
@@ -101,12 +105,12 @@ def _on_scenes(study: Study, count: int, splits: int) -> Iterator[float]:
     jittered, corrupted = (Quota(quota.each, 4 * quota.total) for quota in (JITTERED, CORRUPTED))
     plan = Plan(jittered, corrupted)
     found = extract(study.network, Dataset("scenes", samples, total * _FRAMES), plan)
-    pool = found.training(np.repeat(study.inliers.labels[rows], _FRAMES), independent=True)
+    pool = found.fit_set(np.repeat(study.inliers.labels[rows], _FRAMES), independent=True)
     for _ in range(splits):
         chosen = np.repeat(random.permutation(total) < count, _FRAMES)
-        training = pool.subset(np.flatnonzero(chosen))
-        grouped = replace(training, scenes=group_scenes(training.features, found.layouts[chosen]))
-        yield _share(_fit(grouped), pool.features[~chosen], 0.05)
+        fit_set = pool.take(np.flatnonzero(chosen))
+        grouped = replace(fit_set, scenes=group_scenes(fit_set.features, found.layouts[chosen]))
+        yield _share(_fit(grouped), pool.features.take(~chosen), 0.05)
 
 
 def _frame(image: Array, random: np.random.Generator) -> Array:

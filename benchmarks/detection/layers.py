@@ -10,17 +10,21 @@ import numpy as np
 from benchmarks.detection.evaluation import average, evaluate, fit_ours, overall
 from benchmarks.detection.study import Study, add_study_arguments, load_study
 from benchmarks.table import Table
-from calibrate.features.fit_set import EXTRAS
+from calibrate.features.fit_set import FitSet
 from export.passes.batch_norm import positions
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
+from runtime.features import Features
+from runtime.scorers.derived import BATCH_NORM
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_study_arguments(parser)
     parser.add_argument("--counts", type=int, nargs="+", default=[12], metavar="N")
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     study = load_study(args, folder)
     total = len(study.subject.info.bn_layers)
     choices = {f"all {total}": list(range(total))}
@@ -37,21 +41,19 @@ def _detection(study: Study, columns: list[int]) -> dict[str, float]:
     """A layer's statistics do not depend on which others are tapped, so one pass serves."""
 
     def cut(features: Features[Array]) -> Features[Array]:
-        return replace(
-            features, bn_mean=features.bn_mean[:, columns], bn_std=features.bn_std[:, columns]
-        )
+        if not columns:
+            return features.only(name for name in features.arrays if name not in BATCH_NORM)
+        return features.replace(**{name: features[name][:, columns] for name in BATCH_NORM})
 
     pool, runs = study.inliers, []
     extras = {
-        name: replace(getattr(pool, name), features=cut(getattr(pool, name).features))
-        for name in EXTRAS
+        name: replace(group, features=cut(group.features)) for name, group in pool.extras.items()
     }
+    inliers = FitSet(cut(pool.features), pool.labels, pool.labelled, pool.scenes, **extras)
     outliers = {name: cut(features) for name, features in study.outliers.items()}
-    for draw in replace(
-        study, inliers=replace(pool, features=cut(pool.features), **extras)
-    ).draws():
+    for draw in replace(study, inliers=inliers).draws():
         runs.append(
-            evaluate(fit_ours(draw.training, ["fused"])["fused"], draw.test.features, outliers)
+            evaluate(fit_ours(draw.fit_set, ["fused"])["fused"], draw.test.features, outliers)
         )
     means = overall(average(runs))
     return {metric: means[metric] for metric in ("AUROC", "FPR95")}

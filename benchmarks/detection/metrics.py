@@ -9,7 +9,7 @@ METRICS = ("AUROC", "AUPR-in", "AUPR-out", "FPR95")
 
 
 def measure(inliers: Array, outliers: Array) -> dict[str, float]:
-    """From scores that are higher for outliers."""
+    """Return METRICS, from scores that are higher for outliers."""
     scores = np.concatenate([inliers, outliers]).astype(np.float64)
     is_outlier = np.arange(len(scores)) >= len(inliers)
     values = {
@@ -17,8 +17,6 @@ def measure(inliers: Array, outliers: Array) -> dict[str, float]:
         "AUPR-in": average_precision_score(~is_outlier, -scores),
         "AUPR-out": average_precision_score(is_outlier, scores),
     }
-    for percent in (95, 97, 99):
-        # The share of outliers accepted when this share of inliers is.
-        cutoff = np.quantile(inliers, percent / 100, method="inverted_cdf")
-        values[f"FPR{percent}"] = np.mean(outliers <= cutoff)
+    # The share of outliers accepted when 95% of the inliers are.
+    values["FPR95"] = np.mean(outliers <= np.quantile(inliers, 0.95, method="inverted_cdf"))
     return {name: 100 * float(value) for name, value in values.items()}

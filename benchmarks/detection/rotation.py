@@ -14,12 +14,13 @@ from benchmarks.detection.metrics import measure
 from benchmarks.table import Table
 from benchmarks.train import as_floats, shifted, train
 from calibrate.features.extract import extract
-from calibrate.features.fit_set import Training
+from calibrate.features.fit_set import FitSet
 from export import export
 from export.architectures.cifar import ResNet
 from export.options import CIFAR
-from runtime.arrays import Array, Features
-from runtime.engine.network import Network
+from runtime.arrays import Array
+from runtime.engine.network import ONE_THREAD, Network
+from runtime.features import Features
 from runtime.inputs.data import open_data
 from runtime.inputs.recipes import ImageRecipe
 
@@ -28,6 +29,7 @@ _CALIBRATION = 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add = parser.add_argument
     add("--train", type=Path, required=True, metavar="DATA", help="their labels are not used")
     add("--inliers", type=Path, required=True, metavar="DATA")
@@ -37,12 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     torch.manual_seed(0)
     inputs = as_floats(torch.from_numpy(_read(args.train)), CIFAR.mean, CIFAR.std)
     module = ResNet([1, 1, 1], [16, 16, 32, 64], classes=4, project=True)
     train(module, inputs, torch.zeros(len(inputs)), args.epochs, _turned)
     path = export(module, folder / "rotation.onnx", mean=CIFAR.mean, std=CIFAR.std, size=32).path
-    network = Network(path, threads=1)
+    network = Network(path, ONE_THREAD)
 
     def features(images: Array) -> Features[Array]:
         """Four rows an image."""
@@ -52,10 +55,10 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     inliers = _read(args.inliers)
     cut = min(_CALIBRATION, len(inliers) // 2)
     own, test = features(inliers[:cut]), features(inliers[cut : cut + args.images])
-    training = replace(Training.of(own, np.arange(4 * cut) % 4), scenes=np.arange(4 * cut) // 4)
+    fit_set = replace(FitSet.of(own, np.arange(4 * cut) % 4), scenes=np.arange(4 * cut) // 4)
     outliers = {path.stem: features(_read(path)[: args.images]) for path in args.ood}
     rows = {}
-    for name, score in fit_ours(training, _SCORERS).items():
+    for name, score in fit_ours(fit_set, _SCORERS).items():
         normal, *odd = (score(x).reshape(-1, 4).mean(axis=1) for x in (test, *outliers.values()))
         results = {set_name: measure(normal, s) for set_name, s in zip(outliers, odd, strict=True)}
         rows[name] = by_set(results, "AUROC")

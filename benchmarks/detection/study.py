@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import pickle
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,33 +11,37 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from benchmarks.subject import Subject, add_model_arguments, load_subject
-from calibrate.features.extract import CORRUPTED, JITTERED, Extraction, Plan, Quota, extract
-from calibrate.features.fit_set import Extras, Training
-from runtime.arrays import Array, Features
-from runtime.engine.network import Network
+from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota
+from calibrate.features.extract import Extraction, extract
+from calibrate.features.fit_set import Extras, FitSet
+from runtime.arrays import Array
+from runtime.engine.network import ONE_THREAD, Network
 from runtime.errors import InputError
-from runtime.inputs.data import Dataset, open_data
+from runtime.features import Features
+from runtime.inputs.data import open_data
 from runtime.inputs.labels import match_labels
+from runtime.inputs.samples import Dataset
 
 
 @dataclass(frozen=True)
 class Draw:
     """One split of the inliers."""
 
-    training: Training
-    test: Training
+    fit_set: FitSet
+    test: FitSet
     calibration_rows: Array
     test_rows: Array
 
 
 @dataclass(frozen=True)
 class Study:
+    """The features of all inliers and outliers, from which calibration sets are drawn."""
+
     subject: Subject
     network: Network
-    inliers: Training
+    inliers: FitSet
     outliers: dict[str, Features[Array]]
     size: int
     draw_count: int
@@ -51,8 +56,8 @@ class Study:
             first = np.append(random.permutation(self.size), np.arange(self.size, total))
             order = random.permutation(total) if seed else first
             own, test = map(np.sort, np.split(order, [size or self.size]))
-            training = replace(self.inliers.subset(own), changed=Extras.none(self.inliers.features))
-            yield Draw(training, self.inliers.subset(test), own, test)
+            fit_set = replace(self.inliers.take(own), changed=Extras.none(self.inliers.features))
+            yield Draw(fit_set, self.inliers.take(test), own, test)
 
     def pixels(self, paths: list[Path], rows: Array) -> Array:
         """These rows' prepared inputs, in order of row, for the multi-pass methods."""
@@ -72,6 +77,7 @@ class _FirstOnly(Quota):
 
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that name the model and its data."""
     add_model_arguments(parser)
     add = parser.add_argument_group("the data").add_argument
     add("--inliers", type=Path, nargs="+", required=True, metavar="DATA", help="taken in turn")
@@ -82,6 +88,7 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load_study(args: argparse.Namespace, folder: Path) -> Study:
+    """Export the model into `folder`, and extract the features of every set."""
     if args.draws < 1:
         raise InputError("--draws must be at least 1.")
     sizes = [open_data(path).size or 0 for path in (*args.inliers, *args.ood)]
@@ -89,7 +96,7 @@ def load_study(args: argparse.Namespace, folder: Path) -> Study:
     if not 40 <= size < total:
         raise InputError(f"--calibration-size must be 40 to {total - 1}, to leave inliers to test.")
     subject = load_subject(args, folder, args.inliers[0])
-    network = Network(subject.path, threads=1)
+    network = Network(subject.path, ONE_THREAD)
     # Any draw of `size` images then comes with as many copies as `calibrate` would make for it.
     jittered, corrupted = (Quota(q.each, q.total * total // size) for q in (JITTERED, CORRUPTED))
     plan = Plan(jittered, corrupted, changed=Quota(1, 900))
@@ -104,7 +111,7 @@ def load_study(args: argparse.Namespace, folder: Path) -> Study:
     stems = [path.stem for path in args.ood]
     paths = {p.stem if stems.count(p.stem) == 1 else str(p): p for p in args.ood}
     outliers = {name: features([path], Plan()).features for name, path in paths.items()}
-    inliers = pool.training(labels.labels)
+    inliers = pool.fit_set(labels.labels)
     return Study(subject, network, inliers, outliers, size, args.draws, args.inliers, paths)
 
 
@@ -117,8 +124,7 @@ def _features(network: Network, cache: Path | None, paths: list[Path], plan: Pla
     parts = [open_data(path) for path in paths]
     size = sum(part.size or 0 for part in parts)
     dataset = Dataset(parts[0].name, chain.from_iterable(part.samples for part in parts), size)
-    with tqdm(total=size, desc=paths[0].name, unit="image", disable=None, leave=False) as bar:
-        found = extract(network, dataset, plan, bar.update)
+    found = extract(network, dataset, plan, progress=sys.stderr.isatty())
     if found.skipped:
         raise InputError(found.skipped[0])
     if file:

@@ -16,12 +16,13 @@ from benchmarks.charts import plot_latency
 from benchmarks.speed.timing import Call, interleave, processor, synthetic_images
 from benchmarks.subject import Subject, add_model_arguments, load_subject
 from benchmarks.table import Cell, Table
-from calibrate.features.extract import Plan, Quota, extract
+from calibrate.features.copies import Plan, Quota
+from calibrate.features.extract import extract
 from calibrate.methods.crossfit import cross_fit
 from calibrate.standalone.compiler import compile_standalone
 from runtime import Detector
 from runtime.arrays import Array
-from runtime.calibration import Calibration
+from runtime.engine.backend import Device
 from runtime.engine.network import Network
 from runtime.errors import InputError
 from runtime.formats.calibration_file import dump_calibration
@@ -30,6 +31,7 @@ from runtime.system.files import companion, write_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_model_arguments(parser, several=True)
     parser.epilog = "--bn-layers with --precision, and --winograd, each add a further Detector."
     add = parser.add_argument
@@ -41,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     hardware = processor() if args.device == "cpu" else _gpu(args.device)
     software = f"onnxruntime {onnxruntime.__version__}, torch {torch.__version__}"
     ratios: dict[str, dict[str, float]] = {}
@@ -74,8 +77,10 @@ def _gpu(device: str) -> str:
 def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, Subject]:
     default = {"bn_layers": None, "bn_deepest": False, "precision": "fp32", "winograd": False}
     variants: dict[str, Mapping[str, object]] = {"Detector": default}
-    parts = [f"{args.bn_layers} layers"] * (args.bn_layers is not None)
-    if parts := parts + [args.precision] * (args.precision != "fp32"):
+    parts = [] if args.bn_layers is None else [f"{args.bn_layers} layers"]
+    if args.precision != "fp32":
+        parts.append(args.precision)
+    if parts:
         variants[f"Detector, {', '.join(parts)}"] = {"winograd": False}
     if args.winograd:
         variants["Detector, Winograd"] = default | {"winograd": True}
@@ -90,14 +95,12 @@ def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, S
 
 def _calibrate(subject: Subject, device: str) -> None:
     """The default scorer on 500 images or one a class. Its size is all that matters here."""
-    network, classes = Network(subject.path, device, threads=1), len(subject.info.classes)
+    network, classes = Network(subject.path, Device(device, threads=1)), len(subject.info.classes)
     images = synthetic_images(max(500, classes), network.recipe.shape)
     found = extract(network, open_data(images), Plan(corrupted=Quota(1, 55)))
-    training = found.training(np.arange(len(images)) % classes, independent=True)
-    fitted = cross_fit(training, ["fused"])["fused"]
-    calibration = Calibration.of_new_fit(
-        "fused", fitted.scorer, fitted.threshold, 0.05, network.hash
-    )
+    fit_set = found.fit_set(np.arange(len(images)) % classes, independent=True)
+    fitted = cross_fit(fit_set, ["fused"])["fused"]
+    calibration = fitted.calibration(0.05, network.hash)
     standalone = compile_standalone(network, calibration, list(images[:2]))
     path = partial(companion, subject.path)
     write_files({path("npz"): dump_calibration(calibration), path("onnx"): standalone})

@@ -20,12 +20,14 @@ runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
 
 @dataclass(frozen=True)
 class Measured:
+    """A process's wall time and peak memory."""
+
     seconds: float
     megabytes: float  # NaN outside Linux
-    output: str
 
 
 def run_module(*arguments: object) -> Measured:
+    """Run `python -m` with these arguments."""
     start = time.perf_counter()
     command = [sys.executable, "-c", _MEASURED, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -33,4 +35,4 @@ def run_module(*arguments: object) -> Measured:
     if done.returncode:
         raise InputError(f"{arguments[0]} failed: {done.stderr.partition('Name:')[0][-600:]}")
     peak = re.search(r"VmHWM:\s*(\d+)", done.stderr)
-    return Measured(elapsed, int(peak[1]) * 1024 / 1e6 if peak else float("nan"), done.stdout)
+    return Measured(elapsed, int(peak[1]) * 1024 / 1e6 if peak else float("nan"))

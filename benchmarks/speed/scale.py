@@ -11,18 +11,19 @@ import numpy as np
 
 from benchmarks.speed.timing import processor
 from benchmarks.table import Table
-from calibrate.features.extract import CORRUPTED, JITTERED
-from calibrate.features.fit_set import Extras, Training
+from calibrate.features.copies import CORRUPTED, JITTERED
+from calibrate.features.fit_set import Extras, FitSet
 from calibrate.methods import METHODS
 from calibrate.methods.crossfit import cross_fit
-from runtime.arrays import Array, Features
-from runtime.calibration import Calibration
+from runtime.arrays import Array
+from runtime.features import Features
 from runtime.formats.calibration_file import dump_calibration
 from runtime.system.cores import cores
 from runtime.thresholds.scenes import group_scenes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add = parser.add_argument
     add("--scorer", choices=METHODS, default="fused")
     add("--classes", type=int, default=1000)
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     random = np.random.default_rng(0)
     means = random.standard_normal((args.classes, args.dimensions), np.float32)
     spreads = np.geomspace(8, 1, args.dimensions, dtype=np.float32)
@@ -40,21 +42,26 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
         latent = random.standard_normal((len(rows), args.dimensions), np.float32)
         latent = np.maximum(latent * spreads + means[labels[rows]], 0)
         statistics = 0.1 * random.standard_normal((2, len(rows), 53), np.float32)
-        return Features(latent @ means.T / 100, latent, statistics[0], 1 + statistics[1])
+        return Features(
+            logits=latent @ means.T / 100,
+            latent=latent,
+            bn_mean=statistics[0],
+            bn_std=1 + statistics[1],
+        )
 
     def copies(count: int, kinds: int) -> Extras:
         source = random.integers(args.latents, size=count)
         return Extras(features(source), source, (np.arange(count) % kinds).astype(str))
 
-    training = Training.of(features(np.arange(args.latents)), labels)
-    training = replace(
-        training, jittered=copies(JITTERED.total, 1), corrupted=copies(CORRUPTED.total, 11)
+    fit_set = FitSet.of(features(np.arange(args.latents)), labels)
+    fit_set = replace(
+        fit_set, jittered=copies(JITTERED.total, 1), corrupted=copies(CORRUPTED.total, 11)
     )
     start = time.perf_counter()
     layout = random.standard_normal((args.latents, 192), np.float32)
-    training = replace(training, scenes=group_scenes(training.features, layout))
-    fitted = cross_fit(training, [args.scorer])[args.scorer]
-    content = dump_calibration(Calibration(args.scorer, fitted.scorer, fitted.threshold, 0.05, ""))
+    fit_set = replace(fit_set, scenes=group_scenes(fit_set.features, layout))
+    fitted = cross_fit(fit_set, [args.scorer])[args.scorer]
+    content = dump_calibration(fitted.calibration(0.05, network_hash=""))
     row = {
         "seconds": time.perf_counter() - start,
         "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,

@@ -1,6 +1,7 @@
 """Each command's time and memory, beside the decoding and inference that it cannot avoid."""
 
 import argparse
+import math
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -14,10 +15,10 @@ from benchmarks.speed.timing import processor, seconds
 from benchmarks.subject import add_model_arguments, load_subject
 from benchmarks.table import Cell, Table
 from calibrate.features.camera import harmless_changes
-from calibrate.features.extract import CHANGED, CORRUPTED, JITTERED
+from calibrate.features.copies import CHANGED, CORRUPTED, JITTERED
 from runtime import Detector
 from runtime.arrays import Array
-from runtime.engine.network import Network
+from runtime.engine.network import ONE_THREAD, Network
 from runtime.inputs.data import open_data
 from runtime.inputs.pixels import to_picture
 from runtime.system.cores import cores
@@ -25,6 +26,7 @@ from runtime.system.files import companion
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this benchmark's options."""
     add_model_arguments(parser)
     add = parser.add_argument
     add("--data", type=Path, nargs="+", required=True, help="distinct images, taken in turn")
@@ -33,8 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
+    """Yield the tables. `folder` is for scratch files."""
     path = load_subject(args, folder, args.data[0]).path
-    network = Network(path, threads=1)
+    network = Network(path, ONE_THREAD)
     samples = chain.from_iterable(open_data(data).samples for data in args.data)
     images = [network.recipe.prepare(s.source) for s in islice(samples, max(args.calibrate))]
     files = [folder / f"{i}.jpg" for i in range(len(images))]
@@ -74,9 +77,7 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     for count in (8, 512):
         batch = np.stack(images[:count])
         taken = min(seconds(partial(detector.detect_batch, batch)) for _ in range(2))
-        rows[f"detect_batch of {len(batch)}"] = _row(
-            Measured(taken, np.nan, ""), len(batch) * infer
-        )
+        rows[f"detect_batch of {len(batch)}"] = _row(Measured(taken, np.nan), len(batch) * infer)
     yield Table(f"{Path(args.model).name} on {cores()} cores of {processor()}", rows, digits=2)
 
 
@@ -94,7 +95,8 @@ def _copies(count: int, image: Array) -> int:
 def _mosaic(images: list[Array]) -> Array:
     """4000 x 3000 pixels with the detail of real photos, which sets a JPEG's decoding time."""
     height, width = images[0].shape[:2]
-    index = np.arange(-(-3000 // height) * -(-4000 // width)).reshape(-(-3000 // height), -1)
+    down, across = math.ceil(3000 / height), math.ceil(4000 / width)
+    index = np.arange(down * across).reshape(down, across)
     return np.vstack([np.hstack([images[i % len(images)] for i in row]) for row in index])[
         :3000, :4000
     ]

@@ -15,6 +15,7 @@ _TURN = 0.1  # seconds
 
 
 def seconds(call: Call) -> float:
+    """Return the wall time of one call."""
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
@@ -44,12 +45,14 @@ def interleave(calls: Mapping[str, Call], duration: float) -> dict[str, Array]:
 
 
 def processor() -> str:
+    """Return the processor's name, with the vector instructions that matter here."""
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     name = re.search(r"model name\s*: (.*)", text)
     wanted = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "asimddp")
     flags = [flag.upper() for flag in wanted if re.search(rf"\b{flag}\b", text)]
-    return (name[1] if name else platform.machine()) + f" ({', '.join(flags)})" * bool(flags)
+    model = name[1] if name else platform.machine()
+    return f"{model} ({', '.join(flags)})" if flags else model
 
 
 def synthetic_images(count: int, shape: tuple[int, ...]) -> Array:

@@ -13,9 +13,10 @@ from scipy.stats import entropy
 
 from export.options import CIFAR, IMAGENET, UNIT
 from export.passes.image_input import scale_and_shift
-from runtime.arrays import Array, Features, join
-from runtime.engine.network import Network
+from runtime.arrays import Array
+from runtime.engine.network import ONE_THREAD, Network
 from runtime.errors import InputError
+from runtime.features import Features, join
 from runtime.inputs.labels import match_labels
 from runtime.system.cores import cores
 from runtime.system.parallel import chunked, ordered_map
@@ -33,6 +34,18 @@ _CONVENTIONS: tuple[Convention, ...] = (
 # Real models measure 0.09 to 0.15 when rightly exported, and 0.37 or more with another family's
 # convention.
 _GOOD_FIT = 0.25
+# Without batch norm, a network that gets this share of the labels right is not questioned.
+_GOOD_ACCURACY = 0.85
+# McNemar's z, above which a trial is clearly more accurate, and below which clearly less.
+_CLEAR_GAIN, _CLEAR_LOSS = 3, -2
+# A convention is suggested if it divides the misfit by this, and comes within this factor of the
+# best one.
+_CLEARLY_BETTER_FIT, _NEARLY_AS_GOOD_FIT = 2, 1.7
+# Swapped channels must raise the top logit by this many standard errors, and by this share of its
+# spread over the images.
+_RISE_IN_ERRORS, _RISE_IN_SPREADS = 4, 0.2
+# They must also leave this share of the predictions as they are, or else spread them further.
+_SAME_PREDICTIONS = 0.7
 
 
 @dataclass(frozen=True)
@@ -66,8 +79,11 @@ class _Sample:
 def check_normalisation(
     network: Network, inputs: list[Array], features: Features[Array], labels: list[str | int | None]
 ) -> None:
-    """`features` and `labels` belong to `inputs`, a sample of the calibration images."""
-    if not network.info.normalisation:
+    """Refuse a network that clearly fits these images better under other export options.
+
+    `features` and `labels` belong to `inputs`, a sample of the calibration images.
+    """
+    if not network.info.takes_images:
         return
     sample = _Sample(network, inputs, features, labels)
     better = _better_conventions(sample)
@@ -87,16 +103,17 @@ def check_normalisation(
 
 
 def misfit(features: Features[Array]) -> float:
-    """How far the batch norms' inputs are from mean 0 and variance 1, over all layers."""
-    spread = np.sqrt(np.mean(features.bn_std.astype(np.float64) ** 2, axis=0)) + 1e-6
-    return float(np.sqrt(np.mean(np.log(spread) ** 2 + features.bn_mean.mean(axis=0) ** 2)))
+    """Return how far the batch norms' inputs are from mean 0 and variance 1, over all layers."""
+    spread = np.sqrt(np.mean(features["bn_std"].astype(np.float64) ** 2, axis=0)) + 1e-6
+    return float(np.sqrt(np.mean(np.log(spread) ** 2 + features["bn_mean"].mean(axis=0) ** 2)))
 
 
 def _better_conventions(sample: _Sample) -> list[Convention]:
-    tapped = sample.features.bn_std.size > 0
+    tapped = "bn_std" in sample.features
     known = sum(label is not None for label in sample.labels)
-    accurate = sample.correct(sample.features).sum() >= 0.85 * known
-    if misfit(sample.features) < _GOOD_FIT if tapped else accurate:
+    accurate = sample.correct(sample.features).sum() >= _GOOD_ACCURACY * known
+    in_order = misfit(sample.features) < _GOOD_FIT if tapped else accurate
+    if in_order:
         return []
     by_fit, by_accuracy = [], []
     for convention in _CONVENTIONS:
@@ -104,11 +121,12 @@ def _better_conventions(sample: _Sample) -> list[Convention]:
             convention = (float(np.mean(convention[0])),), (float(np.mean(convention[1])),)
         trial = _run(_renormalised(sample.network, convention), sample.inputs)
         gain = sample.accuracy_gain(trial)
-        if tapped and gain > -2 and misfit(trial) < misfit(sample.features) / 2:
+        fits_better = tapped and misfit(trial) < misfit(sample.features) / _CLEARLY_BETTER_FIT
+        if fits_better and gain > _CLEAR_LOSS:
             by_fit.append((misfit(trial), convention))
-        elif gain > max(3, sample.swapped_gain):
+        elif gain > max(_CLEAR_GAIN, sample.swapped_gain):
             by_accuracy.append((-gain, convention))
-    close = [entry for entry in sorted(by_fit) if entry[0] < 1.7 * min(by_fit)[0]]
+    close = [entry for entry in sorted(by_fit) if entry[0] < _NEARLY_AS_GOOD_FIT * min(by_fit)[0]]
     return [convention for _, convention in close or sorted(by_accuracy)[:1]]
 
 
@@ -116,11 +134,13 @@ def _prefers_swapped_channels(sample: _Sample) -> bool:
     """Layer averages barely show the channel order, but the strength of the top logit does."""
     gain, ours, theirs = sample.swapped_gain, sample.features.logits, sample.swapped.logits
     rise = theirs.max(axis=1) - ours.max(axis=1)
-    clear = rise.mean() > max(4 * rise.std() / np.sqrt(len(rise)), 0.2 * ours.max(axis=1).std())
+    error, spread = rise.std() / np.sqrt(len(rise)), ours.max(axis=1).std()
+    clear = rise.mean() > max(_RISE_IN_ERRORS * error, _RISE_IN_SPREADS * spread)
     # Where colour is the class, swapping channels can make a model sure of one wrong answer.
     before, after = (entropy(np.bincount(logits.argmax(axis=1))) for logits in (ours, theirs))
     agreed = np.mean(ours.argmax(axis=1) == theirs.argmax(axis=1))
-    return gain > 3 or bool(clear and gain >= 0 and (agreed > 0.7 or after > before))
+    plausible = agreed > _SAME_PREDICTIONS or after > before
+    return gain > _CLEAR_GAIN or bool(clear and gain >= 0 and plausible)
 
 
 def _renormalised(network: Network, convention: Convention) -> Network:
@@ -130,7 +150,7 @@ def _renormalised(network: Network, convention: Convention) -> Network:
         if tensor.name in values:
             array = values[tensor.name].astype(np.float32)
             tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
-    return Network(network.path, threads=1, content=model.SerializeToString())
+    return Network(network.path, ONE_THREAD, content=model.SerializeToString())
 
 
 def _run(network: Network, inputs: list[Array]) -> Features[Array]:

@@ -11,27 +11,31 @@ from runtime.arrays import Array
 from runtime.inputs.pixels import to_picture, to_pixels
 
 Random = np.random.Generator
+_SMALLEST_DETAILED_SIDE = 96
 _FILTERS = tuple(Image.Resampling)
 
 
 def expose(pixels: Array, gain: float | Array, gamma: float = 1.0) -> Array:
+    """Return 255 (x / 255)^gamma * gain, with one gain or one for each channel."""
     table = np.clip(255 * (np.arange(256)[:, None] / 255) ** gamma * gain + 0.5, 0, 255)
     table = np.broadcast_to(table, (256, pixels.shape[2]))
     return to_pixels(to_picture(pixels).point(table.T.astype(int).ravel().tolist()))
 
 
 def blur(pixels: Array, sigma: float) -> Array:
+    """Return the image under a Gaussian blur of `sigma` pixels."""
     return to_pixels(to_picture(pixels).filter(ImageFilter.GaussianBlur(float(sigma))))
 
 
 def compress(pixels: Array, quality: int) -> Array:
+    """Return the image after JPEG compression."""
     file = io.BytesIO()
     to_picture(pixels).save(file, "JPEG", quality=int(quality))
     return to_pixels(Image.open(file))
 
 
 def resample(pixels: Array, method: Image.Resampling, zoom: float = 1.14) -> Array:
-    """The centre of the image, enlarged with another filter."""
+    """Return the centre of the image, enlarged with another filter."""
     height, width = pixels.shape[:2]
     x, y = width * (1 - 1 / zoom) / 2, height * (1 - 1 / zoom) / 2
     return to_pixels(
@@ -40,21 +44,22 @@ def resample(pixels: Array, method: Image.Resampling, zoom: float = 1.14) -> Arr
 
 
 def add_noise(pixels: Array, sigma: float, random: Random) -> Array:
+    """Return the image with Gaussian noise of `sigma` grey levels."""
     noise = random.standard_normal(pixels.shape, np.float32)
     return np.asarray(np.clip(pixels + np.float32(sigma) * noise + 0.5, 0, 255), np.uint8)
 
 
 def shows_detail(pixels: Array) -> bool:
-    """Whether a camera's blur and compression reach the network.
+    """Return whether a camera's blur and compression reach the network.
 
     Frames are scaled down a long way for a small network, which removes both. At that size a
     one-pixel blur is no longer harmless: it erases the object.
     """
-    return bool(min(pixels.shape[:2]) >= 96)
+    return bool(min(pixels.shape[:2]) >= _SMALLEST_DETAILED_SIDE)
 
 
 def harmless_changes(pixels: Array) -> dict[str, Callable[[Array], Array]]:
-    """Fixed changes for the report, on images of this size."""
+    """Return the fixed changes for the report, on images of this size."""
     changes = {f"brightness {gain}": partial(expose, gain=gain) for gain in (0.5, 1.2)}
     if not shows_detail(pixels):
         return dict(changes)
@@ -67,7 +72,7 @@ def harmless_changes(pixels: Array) -> dict[str, Callable[[Array], Array]]:
 
 
 def jitter(pixels: Array, random: Random) -> Array:
-    """A random mix of harmless changes."""
+    """Return the image under a random mix of harmless changes."""
     detail = shows_detail(pixels)
     if detail and random.random() < 0.35:
         pixels = resample(pixels, _FILTERS[random.integers(len(_FILTERS))], random.uniform(1, 1.2))

@@ -3,6 +3,7 @@
 Their strengths follow the image's size, and stay well clear of the harmless changes in camera.py.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -56,7 +57,9 @@ def _mosaic(pixels: Array, random: Random) -> Array:
     height, width = pixels.shape[:2]
     grid = int(random.integers(2, 5))
     method = (Image.Resampling.NEAREST, Image.Resampling.BILINEAR)[random.integers(2)]
-    tile = to_pixels(to_picture(pixels).resize((-(-width // grid), -(-height // grid)), method))
+    tile = to_pixels(
+        to_picture(pixels).resize((math.ceil(width / grid), math.ceil(height / grid)), method)
+    )
     return np.tile(tile, (grid, grid, 1))[:height, :width]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from calibrate.options import Options
 from runtime.errors import InputError
-from runtime.inputs.data import Data, Dataset, is_labelled_batch, open_data
+from runtime.inputs.data import Data, is_labelled_batch, open_data
+from runtime.inputs.samples import Dataset
 
 _TRAINING_SPLITS = ("train", "training", "train_set", "trainset", "train_images", "seg_train")
 # In order of preference.
@@ -21,17 +22,21 @@ _OTHER_SPLITS = (
 
 @dataclass(frozen=True)
 class DataSets:
+    """DATA, each --ood set and --check, opened but not read yet."""
+
     good: Dataset
     outliers: list[Dataset]
     check: Dataset | None
 
 
 def outlier_sets(options: Options) -> list[Data]:
+    """Return the --ood sets as a list, also where one was given alone."""
     single = isinstance(options.ood, str | os.PathLike | np.ndarray)
     return [options.ood] if single or is_labelled_batch(options.ood) else list(options.ood)
 
 
 def paths_among(items: Sequence[Data | None]) -> list[Path]:
+    """Return those of the items that are files or folders."""
     return [Path(item) for item in items if isinstance(item, str | os.PathLike)]
 
 

@@ -1,174 +1,165 @@
 """Stream DATA through the network once, with altered copies, and keep only the features."""
 
 import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
+from tqdm import tqdm
 
-from calibrate.features.camera import harmless_changes, jitter
-from calibrate.features.corruptions import CORRUPTIONS
-from calibrate.features.fit_set import Extras, Training
-from runtime.arrays import Array, Features, join
+from calibrate.features.copies import Plan, make_copies
+from calibrate.features.fit_set import GROUPS, Extras, FitSet
+from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
+from runtime.features import Features, join
 from runtime.inputs.bit_depth import check_range_is_used
-from runtime.inputs.data import Dataset
 from runtime.inputs.pixels import to_picture
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
 from runtime.inputs.recipes import ImageRecipe
+from runtime.inputs.samples import Dataset, Label
 from runtime.system.cores import cores
 from runtime.thresholds.scenes import group_scenes, layouts
 
-Progress = Callable[[int], object]
 _KEPT_INPUTS = 128
-_THUMBNAIL_SIDE = 96
-_SORTS = ("jittered", "corrupted", "changed")
-_KINDS = list(CORRUPTIONS)
-
-
-@dataclass(frozen=True)
-class Quota:
-    """How many copies of one sort to make: at most `each` an image, and about `total` in all."""
-
-    each: int = 0
-    total: int = 0
-
-    def serials(self, index: int, size: int | None) -> range:
-        """The running numbers of the copies that image `index` gets."""
-        return range(self._before(index, size), self._before(index + 1, size))
-
-    def _before(self, index: int, size: int | None) -> int:
-        if size is not None:
-            return min(index * self.each, index * self.total // size)
-        # A stream's length is unknown, so its copies thin out, but never stop.
-        wanted = index * self.each
-        return (
-            wanted if wanted <= self.total else int(self.total * (1 + np.log(wanted / self.total)))
-        )
-
-
-JITTERED, CORRUPTED, CHANGED = Quota(1, 2000), Quota(3, 2400), Quota(1, 150)
-
-
-@dataclass(frozen=True)
-class Plan:
-    jittered: Quota = Quota()
-    corrupted: Quota = Quota()
-    changed: Quota = Quota()
-    thumbnails: bool = False
+_THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 96, 85
+# Seconds between updates of the progress bar, on a terminal and in a log.
+_LIVE_INTERVAL, _LOG_INTERVAL = 0.1, 10
+# The group of an image's own row, beside those of its copies.
+_ORIGINAL = "original"
 
 
 @dataclass
 class Extraction:
+    """What is kept of a data set: a row for each usable image, and the reasons for the rest."""
+
     features: Features[Array]
     layouts: Array
     extras: dict[str, Extras]
-    names: list[str] = field(default_factory=list)
-    labels: list[str | int | None] = field(default_factory=list)
-    thumbnails: list[bytes] = field(default_factory=list)  # JPEG
-    skipped: list[str] = field(default_factory=list)
+    names: list[str]
+    labels: list[Label]
+    thumbnails: list[bytes]  # JPEG
+    skipped: list[str]
     # A random few of the prepared inputs by row, for the checks that run the network again.
-    kept: dict[int, Array] = field(default_factory=dict)
-    # The largest value of each 16-bit file that does not state its depth.
-    brightest: list[int] = field(default_factory=list)
+    kept: dict[int, Array]
 
-    def training(self, labels: Array, independent: bool = False) -> Training:
-        """`labels` are class numbers, negative where unknown."""
-        plain = Training.of(self.features, labels)
+    def fit_set(self, labels: Array, independent: bool = False) -> FitSet:
+        """Group the images into scenes. `labels` are class numbers, negative where unknown."""
         scenes = group_scenes(self.features, self.layouts, independent)
-        jittered, corrupted, changed = (self.extras[sort] for sort in _SORTS)
-        return replace(
-            plain, scenes=scenes, jittered=jittered, corrupted=corrupted, changed=changed
-        )
+        plain = FitSet.of(self.features, labels)
+        return FitSet(self.features, plain.labels, plain.labelled, scenes, **self.extras)
 
 
 @dataclass(frozen=True)
-class _Result:
+class _Image:
+    """What a worker makes of one image."""
+
     sample: Prepared
-    features: Features[Array]  # the input's row, then its copies'
-    copies: list[tuple[str, str]]  # sort and kind
+    features: Features[Array]  # the image's row, then its copies'
+    tags: list[tuple[str, str]]  # each row's group and kind
     layout: Array
     thumbnail: bytes
 
 
 def extract(
-    network: Network, dataset: Dataset, plan: Plan | None = None, progress: Progress | None = None
+    network: Network, dataset: Dataset, plan: Plan | None = None, progress: bool = False
 ) -> Extraction:
-    """`network` should have one thread: each core decodes and runs chunks of its own."""
-    wanted = plan if plan and network.info.normalisation else Plan()
+    """Return the features of a data set, and of the copies that `plan` asks for.
 
-    def work(chunk: list[Prepared]) -> Iterator[_Result]:
-        stacks = [list(_with_copies(x.pixels, x.index, dataset.size, wanted)) for x in chunk]
-        features = network.features([pixels for stack in stacks for _, _, pixels in stack])
-        end = 0
-        for item, stack in zip(chunk, stacks, strict=True):
-            start, end = end, end + len(stack)
+    `network` should have one thread: each core decodes and runs chunks of its own.
+    """
+    wanted = plan if plan and network.info.takes_images else Plan()
+
+    def work(chunk: list[Prepared]) -> Iterator[_Image]:
+        inputs, tags = [], []
+        for item in chunk:
+            copies = list(make_copies(item.pixels, item.index, dataset.size, wanted))
+            inputs += [item.pixels, *(copy.pixels for copy in copies)]
+            tags.append([(_ORIGINAL, ""), *((copy.group, copy.kind) for copy in copies)])
+        features, end = network.features(inputs), 0
+        for item, own_tags in zip(chunk, tags, strict=True):
+            start, end = end, end + len(own_tags)
             thumbnail = _thumbnail(item.pixels) if wanted.thumbnails else b""
-            copies = [(sort, kind) for sort, kind, _ in stack[1:]]
-            yield _Result(item, features[start:end], copies, layouts([item.pixels]), thumbnail)
+            own = features.take(slice(start, end))
+            yield _Image(item, own, own_tags, layouts([item.pixels]), thumbnail)
 
     results = map_prepared(work, dataset.samples, network.recipe, network.chunk_size, cores())
-    found = _collect(results, dataset.name, progress or (lambda _: None))
+    collector = _Collector()
+    for result in _with_progress(results, dataset) if progress else results:
+        collector.add(result)
+    if not collector.names:
+        reason = next(iter(collector.skipped), "")
+        raise InputError(f"{dataset.name} holds no usable input. {reason}".strip())
     if isinstance(network.recipe, ImageRecipe) and network.recipe.bit_depth is None:
-        check_range_is_used(dataset.name, found.brightest)
-    return found
+        check_range_is_used(dataset.name, collector.brightest)
+    return collector.finish()
 
 
-def _with_copies(
-    pixels: Array, index: int, size: int | None, plan: Plan
-) -> Iterator[tuple[str, str, Array]]:
-    yield "", "", pixels
-    random = np.random.default_rng(index)
-    for _ in plan.jittered.serials(index, size):
-        yield "jittered", "jitter", jitter(pixels, random)
-    for serial in plan.corrupted.serials(index, size):
-        kind = _KINDS[serial % len(_KINDS)]
-        yield "corrupted", kind, CORRUPTIONS[kind](pixels, random)
-    for _ in plan.changed.serials(index, size):
-        for kind, change in harmless_changes(pixels).items():
-            yield "changed", kind, change(pixels)
+def _with_progress(
+    results: Iterable[_Image | Skipped], dataset: Dataset
+) -> Iterable[_Image | Skipped]:
+    interval = _LIVE_INTERVAL if sys.stderr.isatty() else _LOG_INTERVAL
+    bar: Iterable[_Image | Skipped] = tqdm(
+        results, desc=dataset.name[-40:], total=dataset.size, unit="image", mininterval=interval
+    )
+    return bar
 
 
 def _thumbnail(pixels: Array) -> bytes:
     picture, file = to_picture(pixels), io.BytesIO()
     picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), reducing_gap=1)
-    picture.save(file, "JPEG", quality=85)
+    picture.save(file, "JPEG", quality=_THUMBNAIL_QUALITY)
     return file.getvalue()
 
 
-def _collect(results: Iterator[_Result | Skipped], name: str, progress: Progress) -> Extraction:
-    good: list[tuple[str, str | int | None, bytes]] = []
-    parts, cells, skipped, brightest = [], [], [], []
-    tags: list[tuple[int, str, str]] = []
-    reservoir: dict[int, tuple[int, Array]] = {}
-    random = np.random.default_rng(0)
-    for result in results:
-        progress(1)
-        if isinstance(result, Skipped):
-            skipped.append(result.reason)
-        elif not result.features[:1].finite()[0]:
-            skipped.append(f"{result.sample.name} gives NaN or infinite activations.")
-        else:
-            row = len(good)
-            good.append((result.sample.name, result.sample.label, result.thumbnail))
-            parts.append(result.features)
-            if result.sample.brightest is not None:
-                brightest.append(result.sample.brightest)
-            cells.append(result.layout)
-            tags += [(row, "", ""), *((row, *copy) for copy in result.copies)]
-            slot = row if row < _KEPT_INPUTS else int(random.integers(row + 1))
-            if slot < _KEPT_INPUTS:
-                reservoir[slot] = (row, result.sample.pixels)
-    if not good:
-        raise InputError(f"{name} holds no usable input. {next(iter(skipped), '')}".strip())
-    features = join(parts)
-    source, sort, kind = map(np.array, zip(*tags, strict=True))
-    everything, finite = Extras(features, source, kind), features.finite()
-    extras = {key: everything[finite & (sort == key)] for key in _SORTS}
-    names, labels, thumbnails = map(list, zip(*good, strict=True))
-    own = features[sort == ""]
-    kept = dict(reservoir.values())
-    return Extraction(
-        own, np.vstack(cells), extras, names, labels, thumbnails, skipped, kept, brightest
-    )
+@dataclass
+class _Collector:
+    """Keeps what is small of each image, and lets its pixels go."""
+
+    names: list[str] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+    thumbnails: list[bytes] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    brightest: list[int] = field(default_factory=list)
+    features: list[Features[Array]] = field(default_factory=list)
+    layouts: list[Array] = field(default_factory=list)
+    tags: list[tuple[int, str, str]] = field(default_factory=list)  # source row, group and kind
+    reservoir: dict[int, tuple[int, Array]] = field(default_factory=dict)
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def add(self, image: _Image | Skipped) -> None:
+        if isinstance(image, Skipped):
+            self.skipped.append(image.reason)
+            return
+        if not image.features.take(slice(1)).finite()[0]:
+            self.skipped.append(f"{image.sample.name} gives NaN or infinite activations.")
+            return
+        row = len(self.names)
+        self.names.append(image.sample.name)
+        self.labels.append(image.sample.label)
+        self.thumbnails.append(image.thumbnail)
+        self.features.append(image.features)
+        self.layouts.append(image.layout)
+        self.tags += [(row, group, kind) for group, kind in image.tags]
+        if image.sample.brightest is not None:
+            self.brightest.append(image.sample.brightest)
+        # Reservoir sampling: each image so far is kept with the same chance.
+        slot = row if row < _KEPT_INPUTS else int(self.random.integers(row + 1))
+        if slot < _KEPT_INPUTS:
+            self.reservoir[slot] = (row, image.sample.pixels)
+
+    def finish(self) -> Extraction:
+        features = join(self.features)
+        source, group, kind = map(np.array, zip(*self.tags, strict=True))
+        rows, finite = Extras(features, source, kind), features.finite()
+        return Extraction(
+            features=features.take(group == _ORIGINAL),
+            layouts=np.vstack(self.layouts),
+            extras={name: rows.take(finite & (group == name)) for name in GROUPS},
+            names=self.names,
+            labels=self.labels,
+            thumbnails=self.thumbnails,
+            skipped=self.skipped,
+            kept=dict(self.reservoir.values()),
+        )

@@ -1,39 +1,58 @@
 """The features that scorers are fitted on."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from calibrate.methods.covariance import ClassGaussians, fit_gaussians
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
+from runtime.features import Features, join
 from runtime.thresholds.scenes import balanced_rows
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Extras:
-    """Further inputs, each tied to one calibration image, whose fold it shares."""
+    """Further inputs, each tied to one calibration image, whose fold it shares.
+
+    source: that image's row.
+    kind: the name of the corruption, the camera change or the --ood set.
+    """
 
     features: Features[Array]
     source: Array
     kind: Array
 
+    @classmethod
+    def none(cls, like: Features[Array]) -> "Extras":
+        """Return no inputs, with the same feature names and widths as `like`."""
+        return cls(like.take(slice(0)), np.empty(0, int), np.empty(0, str))
+
     def __len__(self) -> int:
         return len(self.source)
 
-    def __getitem__(self, rows: Array) -> "Extras":
-        return Extras(self.features[rows], self.source[rows], self.kind[rows])
+    def take(self, rows: Array) -> "Extras":
+        """Return these rows."""
+        return Extras(self.features.take(rows), self.source[rows], self.kind[rows])
 
-    @classmethod
-    def none(cls, like: Features[Array]) -> "Extras":
-        return cls(like[:0], np.empty(0, int), np.empty(0, str))
+    def followed_by(self, other: "Extras") -> "Extras":
+        """Return these inputs and then the other's."""
+        features = join([self.features, other.features])
+        return Extras(
+            features, np.append(self.source, other.source), np.append(self.kind, other.kind)
+        )
 
 
-EXTRAS = ("jittered", "corrupted", "changed", "outliers")
+# The fields of a FitSet that hold extras.
+GROUPS = ("jittered", "corrupted", "changed", "outliers")
 
 
 @dataclass(frozen=True)
-class Training:
+class FitSet:
+    """The calibration images' features, labels and scenes, with four groups of extras."""
+
     features: Features[Array]
     labels: Array  # the network's prediction where `labelled` is false
     labelled: Array
@@ -42,10 +61,11 @@ class Training:
     corrupted: Extras  # stand-ins for outliers
     changed: Extras  # fixed harmless changes, which are only ever scored
     outliers: Extras  # real ones, from --ood
+    _fits: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, features: Features[Array], labels: Array | None = None) -> "Training":
-        """Independent inputs without extras. Negative labels are unknown."""
+    def of(cls, features: Features[Array], labels: Array | None = None) -> "FitSet":
+        """Return independent inputs without extras. Negative labels are unknown."""
         given = np.full(len(features), -1) if labels is None else np.asarray(labels)
         known = np.where(given >= 0, given, features.logits.argmax(axis=1))
         none = Extras.none(features)
@@ -54,23 +74,41 @@ class Training:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def subset(self, rows: Array) -> "Training":
-        """These images, with the extras tied to them."""
+    @property
+    def extras(self) -> dict[str, Extras]:
+        """Each group of extras, by name."""
+        return {group: getattr(self, group) for group in GROUPS}
+
+    @property
+    def inliers(self) -> Features[Array]:
+        """The images and then their jittered copies."""
+        return join([self.features, self.jittered.features])
+
+    @property
+    def inlier_sources(self) -> Array:
+        """For each of `inliers`, the row of its image."""
+        return np.append(np.arange(len(self)), self.jittered.source)
+
+    def take(self, rows: Array) -> "FitSet":
+        """Return these images, with the extras that are tied to them."""
         position = np.full(len(self), -1)
         position[rows] = np.arange(len(rows))
-        extras = []
-        for name in EXTRAS:
-            renumbered = replace(getattr(self, name), source=position[getattr(self, name).source])
-            extras.append(renumbered[renumbered.source >= 0])
-        own = (self.features[rows], self.labels[rows], self.labelled[rows], self.scenes[rows])
-        return Training(*own, *extras)
+        groups = {}
+        for group, extras in self.extras.items():
+            renumbered = replace(extras, source=position[extras.source])
+            groups[group] = renumbered.take(renumbered.source >= 0)
+        features, labels = self.features.take(rows), self.labels[rows]
+        return FitSet(features, labels, self.labelled[rows], self.scenes[rows], **groups)
 
-    def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> "Training":
-        """Each scene of outliers is tied to an arbitrary image, which spreads them over folds."""
+    def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> "FitSet":
+        """Add real outliers. Each scene is tied to an arbitrary image, and so to a fold."""
         anchors = np.random.default_rng(0).permutation(np.unique(balanced_rows(self.scenes)))
         return replace(self, outliers=Extras(features, anchors[scenes % len(anchors)], kind))
 
-    @cached_property
-    def gaussians(self) -> ClassGaussians:
-        """Fitted once for all the scorers that use it."""
-        return fit_gaussians(self.features.latent, self.labels)
+    def once(self, fit: Callable[..., Result], *settings: Hashable) -> Result:
+        """Return `fit(self, *settings)`, computed once however many scorers ask for it."""
+        key = (fit, *settings)
+        if key not in self._fits:
+            self._fits[key] = fit(self, *settings)
+        result: Result = self._fits[key]
+        return result

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.special import log_softmax
 
-from calibrate.features.fit_set import Training
-from calibrate.methods.covariance import ClassGaussians, as_points
+from calibrate.features.fit_set import FitSet
+from calibrate.methods.covariance import ClassGaussians, as_points, latent_gaussians
 from calibrate.methods.method import Fit
 from calibrate.methods.temperatures import density_temperature, logit_temperature, spread_rows
 from runtime.arrays import Array
@@ -15,68 +15,78 @@ from runtime.scorers.cdr import CdrKde, CdrMahalanobis, Posterior
 
 # Each reference point costs a dot product an image, and 4 * D bytes in the calibration.
 MAX_REFERENCES = 4000
+# The search for a temperature compares at most this many pairs of a sample and a point.
 _SEARCH_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Temperatures:
+    """The paper's T_logit and T, which soften the posterior and the density."""
+
     logit: float = 1.0
     density: float = 1.0
 
 
-def tune_cdr_mahalanobis(training: Training) -> Fit:
-    found = mahalanobis_temperatures(training, training.gaussians, training.features.latent)
+def tune_cdr_mahalanobis(fit_set: FitSet) -> Fit:
+    """Find the temperatures for the Gaussian density, and return the fit with them."""
+    found = mahalanobis_temperatures(
+        fit_set, fit_set.once(latent_gaussians), fit_set.features.latent
+    )
     return partial(fit_cdr_mahalanobis, temperatures=found)
 
 
-def tune_cdr_kde(training: Training, most: int = MAX_REFERENCES) -> Fit:
-    return partial(fit_cdr_kde, temperatures=kde_temperatures(training, most), most=most)
+def tune_cdr_kde(fit_set: FitSet, most: int = MAX_REFERENCES) -> Fit:
+    """Find the temperatures for the kernel density, and return the fit with them."""
+    return partial(fit_cdr_kde, temperatures=kde_temperatures(fit_set, most), most=most)
 
 
-def fit_cdr_mahalanobis(training: Training, temperatures: Temperatures) -> CdrMahalanobis:
-    whiten = training.gaussians.whitening(temperatures.density)
-    spread = float(np.mean(np.sum(whiten(training.gaussians.means) ** 2, axis=1)))
-    return CdrMahalanobis(whiten, spread, fit_posterior(training, temperatures))
+def fit_cdr_mahalanobis(fit_set: FitSet, temperatures: Temperatures) -> CdrMahalanobis:
+    """Fit the ratio with one Gaussian for each class."""
+    whiten = fit_set.once(latent_gaussians).whitening(temperatures.density)
+    spread = float(np.mean(np.sum(whiten(fit_set.once(latent_gaussians).means) ** 2, axis=1)))
+    return CdrMahalanobis(whiten, spread, fit_posterior(fit_set, temperatures))
 
 
-def fit_cdr_kde(
-    training: Training, temperatures: Temperatures, most: int = MAX_REFERENCES
-) -> CdrKde:
-    whiten = training.gaussians.whitening(temperatures.density)
-    rows, sizes = _references(training.labels, most)
+def fit_cdr_kde(fit_set: FitSet, temperatures: Temperatures, most: int = MAX_REFERENCES) -> CdrKde:
+    """Fit the ratio with a kernel on each of at most `most` reference latents."""
+    whiten = fit_set.once(latent_gaussians).whitening(temperatures.density)
+    rows, sizes = _references(fit_set.labels, most)
     slots = np.arange(sizes.max())
     used = slots < sizes[:, None]
     index = np.where(used, (np.cumsum(sizes) - sizes)[:, None] + slots, 0)
     log_weights = np.where(used, -np.log(sizes)[:, None], -1e30).astype(np.float32)
-    references = as_points(whiten(training.features.latent[rows].astype(np.float64)))
-    return CdrKde(whiten, references, index, log_weights, fit_posterior(training, temperatures))
+    references = as_points(whiten(fit_set.features.latent[rows].astype(np.float64)))
+    return CdrKde(whiten, references, index, log_weights, fit_posterior(fit_set, temperatures))
 
 
-def fit_posterior(training: Training, temperatures: Temperatures) -> Posterior:
-    seen = np.bincount(training.labels, minlength=training.features.logits.shape[1]) > 0
+def fit_posterior(fit_set: FitSet, temperatures: Temperatures) -> Posterior:
+    """Weigh the classes that have images alike, and the others not at all."""
+    seen = np.bincount(fit_set.labels, minlength=fit_set.features.logits.shape[1]) > 0
     return Posterior((seen / seen.sum()).astype(np.float32), temperatures.logit)
 
 
 def mahalanobis_temperatures(
-    training: Training, gaussians: ClassGaussians, latent: Array
+    fit_set: FitSet, gaussians: ClassGaussians, latent: Array
 ) -> Temperatures:
-    rows = spread_rows(len(training), _SEARCH_CELLS // len(gaussians.classes))
+    """Run Algorithm 1 for these Gaussians, on the images' `latent`, [count, D]."""
+    rows = spread_rows(len(fit_set), _SEARCH_CELLS // len(gaussians.classes))
     halves = _half_distances(gaussians, latent[rows], gaussians.means)
-    logit, log_posterior, own = _posterior(training, rows)
+    logit, log_posterior, own = _posterior(fit_set, rows)
     return Temperatures(logit, density_temperature(lambda t: -halves / t, log_posterior, own))
 
 
-def kde_temperatures(training: Training, most: int = MAX_REFERENCES) -> Temperatures:
-    latent = training.features.latent
-    references, sizes = _references(training.labels, most)
+def kde_temperatures(fit_set: FitSet, most: int = MAX_REFERENCES) -> Temperatures:
+    """Run Algorithm 1 for the kernel density."""
+    latent = fit_set.features.latent
+    references, sizes = _references(fit_set.labels, most)
     starts = np.cumsum(sizes) - sizes
-    rows = spread_rows(len(training), _SEARCH_CELLS // len(references))
+    rows = spread_rows(len(fit_set), _SEARCH_CELLS // len(references))
     # A sample is left out of its own estimate, and so are the other frames of its scene.
-    apart = training.scenes[rows, None] != training.scenes[references]
+    apart = fit_set.scenes[rows, None] != fit_set.scenes[references]
     counts = np.add.reduceat(apart.astype(int), starts, axis=1)
     usable = (counts > 0).all(axis=1)
     rows, apart, counts = rows[usable], apart[usable], counts[usable]
-    distances = _half_distances(training.gaussians, latent[rows], latent[references])
+    distances = _half_distances(fit_set.once(latent_gaussians), latent[rows], latent[references])
     halves = np.where(apart, distances, np.inf)
     nearest = np.minimum.reduceat(halves, starts, axis=1)
     beyond = halves - np.repeat(nearest, sizes, axis=1)
@@ -85,15 +95,15 @@ def kde_temperatures(training: Training, most: int = MAX_REFERENCES) -> Temperat
         sums = np.add.reduceat(np.exp(-beyond / t), starts, axis=1)
         return np.asarray(np.log(sums / counts) - nearest / t)
 
-    logit, log_posterior, own = _posterior(training, rows)
+    logit, log_posterior, own = _posterior(fit_set, rows)
     return Temperatures(logit, density_temperature(log_density, log_posterior, own))
 
 
-def _posterior(training: Training, rows: Array) -> tuple[float, Array, Array]:
+def _posterior(fit_set: FitSet, rows: Array) -> tuple[float, Array, Array]:
     """T_logit; and for `rows`, log p(class | z) over the classes seen and their own column."""
-    logits, known = training.features.logits, training.labelled
-    temperature = logit_temperature(logits[known], training.labels[known])
-    classes, columns = np.unique(training.labels, return_inverse=True)
+    logits, known = fit_set.features.logits, fit_set.labelled
+    temperature = logit_temperature(logits[known], fit_set.labels[known])
+    classes, columns = np.unique(fit_set.labels, return_inverse=True)
     log_posterior = log_softmax(logits[rows].astype(np.float64) / temperature, axis=1)
     return temperature, log_posterior[:, classes], columns[rows]
 

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
+from calibrate.features.fit_set import FitSet
 from runtime.arrays import Array
 from runtime.scorers.whitening import Points, Whitening
 
 # Keeps the precision matrix within what float32 can apply, however many images there are.
 _LEAST_SHRINKAGE = 1e-4
+# Subtracting the means in slices spares a second copy of all the latents.
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,10 @@ class ClassGaussians:
     rest: float
 
     def whitening(self, temperature: float = 1.0) -> Whitening:
-        """Centred on the mean of the class means. Squared distances come out over `temperature`."""
+        """Return the whitening about the mean of the class means.
+
+        Squared distances come out divided by `temperature`.
+        """
         centre = self.means.mean(axis=0).astype(np.float32)
         gains = 1 / np.sqrt(temperature * self.variances)
         dimensions, rank = self.axes.shape
@@ -42,20 +48,30 @@ class ClassGaussians:
         )
 
 
+def latent_gaussians(fit_set: FitSet) -> ClassGaussians:
+    """Fit the images' latents. Scorers share the result through `FitSet.once`."""
+    return fit_gaussians(fit_set.features.latent, fit_set.labels)
+
+
 def fit_gaussians(latent: Array, labels: Array, max_rank: int | None = None) -> ClassGaussians:
-    """Past `max_rank` directions, the variance is replaced by its average."""
+    """Fit class means and a pooled covariance to `latent`, [count, D].
+
+    Past `max_rank` directions, the variance is replaced by its average.
+    """
     classes, index, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     count, dimensions = latent.shape
     residual = latent.astype(np.float64)
     means = scipy.sparse.csr_array((1 / sizes[index], (index, np.arange(count)))) @ residual
-    for start in range(0, count, 4096):
-        residual[start : start + 4096] -= means[index[start : start + 4096]]
+    for start in range(0, count, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        residual[rows] -= means[index[rows]]
     squares = np.einsum("ij,ij->i", residual, residual)
     values, axes = principal_axes(residual, max_rank)
 
     level = float(squares.mean()) / dimensions
     if level <= 1e-12 * np.mean(means**2):  # every class has one distinct image
         return ClassGaussians(classes, means, axes[:, :0], values[:0], float(means.var()) or 1.0)
+    # Ledoit and Wolf's d^2, the distance from a sphere, and b^2, the sampling noise in it.
     scatter = np.sum(values**2) - dimensions * level**2
     noise = (np.mean(squares**2) - np.sum(values**2)) / count
     shrinkage = float(np.clip(noise / max(scatter, 1e-300), _LEAST_SHRINKAGE, 1))
@@ -66,15 +82,18 @@ def fit_gaussians(latent: Array, labels: Array, max_rank: int | None = None) -> 
 
 
 def principal_axes(centred: Array, max_rank: int | None = None) -> tuple[Array, Array]:
-    """All non-zero variances, largest first, and the axes of up to `max_rank` of them."""
+    """Return all non-zero variances, largest first, and the axes of up to `max_rank` of them."""
     count, dimensions = centred.shape
     wide = count < dimensions  # then the rows' Gram matrix is the smaller problem
     values, vectors = np.linalg.eigh((centred @ centred.T if wide else centred.T @ centred) / count)
     kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1]
     values, vectors = values[kept], vectors[:, kept[:max_rank]]
-    return values, centred.T @ vectors / np.sqrt(count * values[:max_rank]) if wide else vectors
+    if wide:
+        vectors = centred.T @ vectors / np.sqrt(count * values[:max_rank])
+    return values, vectors
 
 
 def as_points(white: Array) -> Points:
+    """Return whitened rows, [count, D], as the references of a scorer."""
     half_squares = 0.5 * np.sum(white.astype(np.float64) ** 2, axis=1)
     return Points(white.astype(np.float32), half_squares.astype(np.float32))

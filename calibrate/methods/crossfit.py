@@ -8,65 +8,80 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrate.features.fit_set import EXTRAS, Training
+from calibrate.features.fit_set import FitSet
 from calibrate.methods import METHODS
-from calibrate.methods.fused import fuse
+from calibrate.methods.method import HeldOut
 from runtime.arrays import Array
+from runtime.calibration import Calibration, Frames
+from runtime.formats.checksum import identify_fit
 from runtime.scorers import Scorer, score_all
-from runtime.scorers.fused import Members
 from runtime.scorers.ops import NUMPY
 from runtime.thresholds.scenes import balanced_rows
 from runtime.thresholds.threshold import Threshold
 
+# A small set gets more folds, to lose less in each. Five folds gave 4% false alarms for 5%.
+_SMALL_SET, _FOLDS_IF_SMALL, _FOLDS = 500, 20, 10
+
 
 @dataclass(frozen=True)
 class Fitted:
+    """A scorer fitted on all the images, with a threshold from their held-out scores."""
+
+    name: str
     scorer: Scorer
     threshold: Threshold
-    # Held-out scores of the "images", and of each of the training set's extras.
-    held_out: dict[str, Array]
+    held_out: HeldOut
 
     def flags(self, scores: Array, rate: float) -> Array:
+        """Return which of these scores are flagged at this false-alarm rate."""
         return np.asarray(self.threshold.p_value(NUMPY, scores) <= rate)
+
+    def calibration(
+        self, rate: float, network_hash: str, frames: Frames | None = None
+    ) -> Calibration:
+        """Return what a calibration file holds of this fit."""
+        fit_id = identify_fit(network_hash, self.name, [self.threshold.scores])
+        own = (self.name, self.scorer, self.threshold)
+        return Calibration(*own, rate, network_hash, fit_id, frames or Frames())
 
 
 def assign_folds(labels: Array, scenes: Array) -> Array:
-    """Whole scenes, dealt out class by class. Small sets get more folds, to lose less in each."""
-    _, first, scene = np.unique(scenes, return_index=True, return_inverse=True)
-    shuffle = np.random.default_rng(0).random(len(first))
-    place = np.argsort(np.lexsort((shuffle, labels[first])))
-    return np.asarray(place % (20 if len(first) <= 500 else 10))[scene]
+    """Return each image's fold. Whole scenes are dealt out, class by class."""
+    _, first_rows, scene_of_row = np.unique(scenes, return_index=True, return_inverse=True)
+    shuffle = np.random.default_rng(0).random(len(first_rows))
+    place_in_deck = np.argsort(np.lexsort((shuffle, labels[first_rows])))
+    folds = _FOLDS_IF_SMALL if len(first_rows) <= _SMALL_SET else _FOLDS
+    return np.asarray(place_in_deck % folds)[scene_of_row]
 
 
-def cross_fit(training: Training, names: Iterable[str]) -> dict[str, Fitted]:
-    """The named scorers share the folds, and each fold's whitening."""
-    balanced = balanced_rows(training.scenes)
+def cross_fit(fit_set: FitSet, names: Iterable[str]) -> dict[str, Fitted]:
+    """Fit the named scorers. They share the folds, and whatever they fit alike in each."""
+    balanced = balanced_rows(fit_set.scenes)
     rows = np.unique(balanced)
-    whole = training if len(rows) == len(training) else training.subset(rows)
+    whole = fit_set if len(rows) == len(fit_set) else fit_set.take(rows)
     fits = {name: METHODS[name].tune(whole) for name in names}
-    folds = assign_folds(training.labels, training.scenes)
-    sets = {"images": (training.features, folds)}
-    sets |= {
-        key: (getattr(training, key).features, folds[getattr(training, key).source])
-        for key in EXTRAS
-    }
     scorers = {name: fit(whole) for name, fit in fits.items()}
-    scores = {}
+
+    folds = assign_folds(fit_set.labels, fit_set.scenes)
+    groups = {"images": (fit_set.features, folds)}
+    for group, extras in fit_set.extras.items():
+        groups[group] = (extras.features, folds[extras.source])
+    held_out: dict[str, HeldOut] = {name: {} for name in fits}
     for name, scorer in scorers.items():
-        shape = score_all(scorer, training.features[:1]).shape[1:]
-        scores[name] = {key: np.empty((len(f), *shape), np.float32) for key, (f, _) in sets.items()}
+        shape_of_score = score_all(scorer, fit_set.features.take(slice(1))).shape[1:]
+        for group, (features, _) in groups.items():
+            held_out[name][group] = np.empty((len(features), *shape_of_score), np.float32)
     for fold in np.unique(folds):
-        rest = training.subset(rows[folds[rows] != fold])
+        rest = fit_set.take(rows[folds[rows] != fold])
         for name, fit in fits.items():
             scorer = fit(rest)
-            for key, (features, owners) in sets.items():
-                scores[name][key][owners == fold] = score_all(scorer, features[owners == fold])
-    scenes = len(np.unique(training.scenes))
-    return {name: _finish(scorers[name], scores[name], balanced, scenes) for name in fits}
+            for group, (features, their_folds) in groups.items():
+                unseen = their_folds == fold
+                held_out[name][group][unseen] = score_all(scorer, features.take(unseen))
 
-
-def _finish(scorer: Scorer, held_out: dict[str, Array], balanced: Array, scenes: int) -> Fitted:
-    if isinstance(scorer, Members):
-        scorer = fused = fuse(scorer, held_out | {"images": held_out["images"][balanced]})
-        held_out = {key: fused.combine(NUMPY, scores) for key, scores in held_out.items()}
-    return Fitted(scorer, Threshold(np.sort(held_out["images"][balanced]), scenes), held_out)
+    fitted = {}
+    for name in fits:
+        scorer, scores = METHODS[name].finish(scorers[name], held_out[name], balanced)
+        threshold = Threshold(np.sort(scores["images"][balanced]), len(np.unique(fit_set.scenes)))
+        fitted[name] = Fitted(name, scorer, threshold, scores)
+    return fitted

@@ -3,21 +3,45 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from calibrate.features.fit_set import Training
+from calibrate.features.fit_set import FitSet
+from runtime.arrays import Array
 from runtime.scorers import Scorer
 
-Fit = Callable[[Training], Scorer]
+Fit = Callable[[FitSet], Scorer]
+# Scores from fits that did not see those inputs: of the "images", and of each group of extras.
+HeldOut = dict[str, Array]
+# From a scorer, its held-out scores and the rows of the images that weigh each scene alike, to
+# the scorer that ships and that one's held-out scores.
+Finish = Callable[[Scorer, HeldOut, Array], tuple[Scorer, HeldOut]]
+
+
+def _as_fitted(scorer: Scorer, held_out: HeldOut, balanced: Array) -> tuple[Scorer, HeldOut]:
+    return scorer, held_out
 
 
 @dataclass(frozen=True)
 class Method:
-    # Settles temperatures and the like on all the images, once, and returns the fit for each fold.
-    tune: Callable[[Training], Fit]
+    """How one scorer is fitted.
+
+    tune: settles temperatures and the like on all the images, and returns the fit for each fold.
+    finish: a last step, for a scorer that learns from its own held-out scores.
+    needs_batch_norm: whether it cannot do without `bn_std`.
+    uses_jitter: whether it learns from jittered copies.
+    uses_outliers: whether it learns from corrupted copies or real outliers.
+    """
+
+    tune: Callable[[FitSet], Fit]
+    finish: Finish = _as_fitted
     needs_batch_norm: bool = False
-    # Whether it learns from jittered copies, and from corrupted copies or real outliers.
     uses_jitter: bool = False
     uses_outliers: bool = False
 
+    @property
+    def needs_folds(self) -> bool:
+        """Whether the scorer itself, and not only its threshold, comes from cross-fitting."""
+        return self.finish is not _as_fitted
 
-def untuned(fit: Fit) -> Method:
-    return Method(lambda _: fit)
+
+def untuned(fit: Fit) -> Callable[[FitSet], Fit]:
+    """Return the `tune` of a fit that has nothing to settle beforehand."""
+    return lambda _: fit

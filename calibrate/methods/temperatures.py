@@ -11,13 +11,15 @@ from runtime.arrays import Array
 GRID = np.geomspace(0.1, 3000, 60)
 # With fewer mistakes than this, the likelihood keeps rising as the temperature falls.
 _FEWEST_ERRORS = 5
+# A search reads at most this many logits, but never fewer than this many rows.
+_MOST_LOGITS, _FEWEST_ROWS = 5_000_000, 200
 
 
 def logit_temperature(logits: Array, labels: Array) -> float:
-    """The temperature that minimises the negative log-likelihood of true labels, or else 1."""
+    """Return the temperature under which the true labels are most likely, or else 1."""
     if np.count_nonzero(logits.argmax(axis=1) != labels) < _FEWEST_ERRORS:
         return 1.0
-    rows = spread_rows(len(labels), 5_000_000 // logits.shape[1])
+    rows = spread_rows(len(labels), _MOST_LOGITS // logits.shape[1])
     logits, labels = logits[rows].astype(np.float64), labels[rows]
 
     def loss(log_temperature: float) -> float:
@@ -30,7 +32,7 @@ def logit_temperature(logits: Array, labels: Array) -> float:
 def density_temperature(
     log_density: Callable[[float], Array], log_posterior: Array, own: Array
 ) -> float:
-    """The temperature on GRID that minimises Equation 3.
+    """Return the temperature on GRID that minimises Equation 3.
 
     log_density(T) and log_posterior are [samples, K], and `own` is each sample's column.
     """
@@ -40,7 +42,10 @@ def density_temperature(
 
 
 def equation_3(log_density: Array, log_posterior: Array, own: Array) -> float:
-    """sum of -log(p(z | y) - mean over j != y of p(z | j)) + mean |log p(z | j) - log p(j | z)|"""
+    """Return the paper's loss, summed over samples z with class y. Each adds
+
+    -log(p(z | y) - mean over j != y of p(z | j)) + mean over j of |log p(z | j) - log p(j | z)|
+    """
     rows, classes = np.arange(len(own)), log_density.shape[1]
     log_own = log_density[rows, own]
     margin = np.ones(len(own))
@@ -56,5 +61,5 @@ def equation_3(log_density: Array, log_posterior: Array, own: Array) -> float:
 
 
 def spread_rows(count: int, most: int) -> Array:
-    """All rows, or `most` evenly spread ones, which bounds the time of a search."""
-    return np.linspace(0, count - 1, min(count, max(most, 200))).round().astype(int)
+    """Return all rows, or about `most` evenly spread ones, which bounds the time of a search."""
+    return np.linspace(0, count - 1, min(count, max(most, _FEWEST_ROWS))).round().astype(int)

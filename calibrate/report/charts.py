@@ -6,13 +6,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
+from runtime.features import Features
 
 _COLOURS = {"calibration images": "#2563a8", "corrupted copies": "#8a8f98", "outliers": "#d1600f"}
 
 
 def score_histograms(scores: dict[str, Array], cutoff: float) -> bytes:
-    """The first group sets the range. Scores far beyond it are counted in the last bin."""
+    """Draw each group's scores. The first sets the range, and the last bin holds all beyond it."""
     inliers = next(iter(scores.values()))
     low, spread = float(inliers.min()), float(cutoff - inliers.min()) or 1.0
     highest = max(float(group.max()) for group in scores.values() if len(group))
@@ -32,13 +33,14 @@ def score_histograms(scores: dict[str, Array], cutoff: float) -> bytes:
 
 
 def batch_norm_profile(groups: dict[str, Features[Array]]) -> bytes:
+    """Draw each group's median statistics by layer, with the band from 5% to 95%."""
     figure = Figure(figsize=(8, 2.9), layout="constrained")
     for axes, field, expected in zip(
         figure.subplots(1, 2), ("bn_mean", "bn_std"), (0, 1), strict=True
     ):
         for name, features in groups.items():
             if len(features):
-                low, middle, high = np.percentile(getattr(features, field), [5, 50, 95], axis=0)
+                low, middle, high = np.percentile(features[field], [5, 50, 95], axis=0)
                 layers = np.arange(1, len(middle) + 1)
                 axes.plot(layers, middle, ".-", markersize=2, color=_COLOURS[name], label=name)
                 axes.fill_between(layers, low, high, color=_COLOURS[name], alpha=0.2, linewidth=0)

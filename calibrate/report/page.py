@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from calibrate.features.intake import Gathered
-from calibrate.findings import Calibrated, Rate
+from calibrate.checks.rates import Rate
+from calibrate.intake import Intake
 from calibrate.methods.crossfit import Fitted
 from calibrate.options import Options
 from calibrate.report.charts import batch_norm_profile, score_histograms
+from calibrate.result import Calibrated
 from runtime.engine.network import Network
 from runtime.scorers.ops import NUMPY
 
@@ -19,14 +20,15 @@ _CLASSES = 20
 
 
 def render_report(
-    result: Calibrated, network: Network, gathered: Gathered, fitted: Fitted, options: Options
+    result: Calibrated, network: Network, intake: Intake, fitted: Fitted, options: Options
 ) -> str:
-    training, images, classes = gathered.training, gathered.images, network.info.classes
+    """Return the page, which holds its charts and thumbnails and loads nothing."""
+    fit_set, images, classes = intake.fit_set, intake.images, network.info.classes
     scores, rate = fitted.held_out["images"], result.false_alarm_rate
     flags, p_values = fitted.flags(scores, rate), fitted.threshold.p_value(NUMPY, scores)
-    by_class = {c: Rate.of(flags[training.labels == c]) for c in np.unique(training.labels)}
+    by_class = {c: Rate.of(flags[fit_set.labels == c]) for c in np.unique(fit_set.labels)}
     worst = sorted(by_class, key=lambda c: (-by_class[c].low, -by_class[c].share))[:_CLASSES]
-    predicted = training.features.logits.argmax(axis=1)
+    predicted = fit_set.features.logits.argmax(axis=1)
     unusual = [
         (_short(images.names[row]), images.thumbnails[row], classes[predicted[row]], p_values[row])
         for row in np.argsort(-scores)[:_THUMBNAILS]
@@ -36,7 +38,7 @@ def render_report(
         "corrupted copies": fitted.held_out["corrupted"],
         "outliers": fitted.held_out["outliers"],
     }
-    profiles = {"calibration images": training.features, "outliers": training.outliers.features}
+    profiles = {"calibration images": fit_set.features, "outliers": fit_set.outliers.features}
     on_corruptions = result.scorer == "fused" or (
         result.scorer == "bn-logistic" and not result.detected
     )

@@ -13,10 +13,11 @@ from export.check import probe_inputs
 from export.graph import Builder, serialise
 from export.passes.finish import finish
 from export.passes.frame_input import take_frames
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
 from runtime.calibration import Calibration, Frames
 from runtime.engine.network import Network
 from runtime.errors import InputError
+from runtime.features import Features
 from runtime.formats.calibration_file import load_calibration
 from runtime.formats.checksum import with_checksum
 from runtime.formats.metadata import StandaloneInfo
@@ -45,7 +46,7 @@ def write_standalone(
     if path.exists() and b"ood.scorer" not in path.read_bytes():
         raise InputError(f"{path} exists and is not a standalone detector. Choose another name.")
     opened = Network(network)
-    fitted = load_calibration(Path(calibration), fitted_on=opened)
+    fitted = load_calibration(Path(calibration), opened.path, opened.hash)
     frames = fitted.frames or _frames_of_earlier_file([path, companion(opened.path, "onnx")])
     if frame_size is not None:
         frames = replace(frames, size=tuple(frame_size))
@@ -91,7 +92,7 @@ def compile_standalone(network: Network, calibration: Calibration, examples: lis
         frames = replace(frames, size=(recipe.shape[1], recipe.shape[0]))
     info = StandaloneInfo(
         calibration.scorer_name,
-        calibration.members,
+        list(calibration.scorer.member_names),
         calibration.false_alarm_rate,
         calibration.threshold.scenes,
         list(frames.size),
@@ -131,15 +132,14 @@ def _matching_model(
 def _add_verdicts(graph: ir.Graph, calibration: Calibration, drop_unused: bool) -> None:
     add = Builder(graph, "ood/score")
     ops = GraphOps(add)
-    taps = {value.name: Symbol(ops, value) for value in graph.outputs}
-    features = Features(*(taps.get(name) for name in ("logits", "latent", "bn_mean", "bn_std")))
-    results = calibration.judge(ops, features)
+    features = Features(**{value.name or "": Symbol(ops, value) for value in graph.outputs})
+    results = calibration.judge(ops, features.only(calibration.reads))
     results["is_ood"] = ops.emit("LessOrEqual", results["p_value"], calibration.false_alarm_rate)
-    for value in list(graph.outputs)[2:]:
-        if drop_unused and not value.uses():
+    for value in list(graph.outputs):
+        if drop_unused and value.name not in calibration.reads:
             graph.outputs.remove(value)
     for name in _ADDED:
         add.output(results[name].value, name, _TYPES.get(name, ir.DataType.FLOAT))
-    if members := calibration.members:
+    if members := calibration.scorer.member_names:
         why = results["member_p_values"].value
         add.output(why, "member_p_values", ir.DataType.FLOAT, len(members))

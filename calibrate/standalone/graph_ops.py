@@ -1,4 +1,4 @@
-"""The back end of runtime.scorers.ops that emits standard ONNX nodes.
+"""The form of runtime.scorers.ops that emits standard ONNX nodes.
 
 On a GPU the number of kernels sets the time. A Reduce node of one row takes as long as five
 others, so ArgMax and Softmax stand in for it where they can.
@@ -48,10 +48,13 @@ class Symbol:
 
 
 class GraphOps:
+    """The operations on symbols. Each adds its nodes to the graph."""
+
     def __init__(self, add: Builder) -> None:
         self._add = add
 
     def emit(self, op: str, *inputs: object, **attributes: Any) -> Symbol:
+        """Add one node. Inputs that are not symbols become constants."""
         return Symbol(self, self._add(op, *map(_operand, inputs), **attributes))
 
     def exp(self, x: Symbol) -> Symbol:
@@ -70,7 +73,8 @@ class GraphOps:
         return self.emit("Floor", x)
 
     def clip(self, x: Symbol, low: float, high: float) -> Symbol:
-        # Not Clip, which does not pass NaN on in every runtime. `x - x` carries it regardless.
+        # Clip, Min and Max drop NaN in some runtimes. x - x is NaN for NaN and otherwise zero, so
+        # adding it puts the NaN back.
         return self.emit("Min", self.emit("Max", x, low), high) + (x - x)
 
     def sum(self, x: Symbol) -> Symbol:
@@ -83,14 +87,15 @@ class GraphOps:
         return self.emit("Squeeze", self.emit("ArgMax", x, axis=-1), ints(-1))
 
     def log_sum_exp(self, x: Symbol) -> Symbol:
-        # Every element of the difference holds it, and the largest with the least rounding.
+        # LogSoftmax(x) is x - log_sum_exp(x), so x - LogSoftmax(x) is the answer at any position.
+        # It has the least rounding where x is largest.
         return self._at_max(x - self.emit("LogSoftmax", x), x)
 
     def softmax(self, x: Symbol) -> Symbol:
         return self.emit("Softmax", x)
 
     def kth_largest(self, x: Symbol, k: int) -> Symbol:
-        top = self._add.node("TopK", [x.value, ints(k)], {}, outputs=2).outputs[0]
+        top, _ = self._add.with_outputs(2, "TopK", x.value, ints(k))
         return self.emit("Gather", Symbol(self, top), np.array(k - 1, np.int64), axis=-1)
 
     def matmul(self, x: Symbol, matrix: Array) -> Symbol:
@@ -109,6 +114,8 @@ class GraphOps:
         return self.emit("Gather", table, index, axis=0)
 
     def count_below(self, ascending: Array, x: Symbol) -> Symbol:
+        # Position i holds i if the i-th smallest is below x, and -1 if not. So the largest value
+        # stands at the count. Position 0 stands for none.
         counts = np.arange(len(ascending) + 1, dtype=np.float32)
         below = self.emit("Less", np.append(np.float32(-np.inf), ascending), self.column(x))
         return self.argmax(self.emit("Where", below, counts, -1.0))
@@ -117,6 +124,7 @@ class GraphOps:
         return self.emit("Where", self.emit("Equal", test, 0.0), x, otherwise)
 
     def _at_max(self, values: Symbol, x: Symbol) -> Symbol:
+        """The element of `values` at the position where x is largest."""
         chosen = self.emit("GatherElements", values, self.emit("ArgMax", x, axis=-1), axis=-1)
         return self.emit("Squeeze", chosen, ints(-1))
 

@@ -8,6 +8,7 @@ from export.graph import Builder, serialise
 from export.passes.finish import finish
 from runtime.arrays import Array
 from runtime.calibration import Calibration, Frames
+from runtime.engine.backend import Model
 from runtime.engine.network import Network
 from runtime.engine.session import Session
 from runtime.errors import InputError
@@ -29,10 +30,10 @@ def scoring_mismatch(
     content: bytes, network: Network, calibration: Calibration, examples: list[Array]
 ) -> str | None:
     """Say how the standalone file `content` departs from NumPy on `examples`, if it does."""
-    if network.session.accelerated:  # both on the CPU, since a GPU may round differently
+    if not network.backend.on_host:  # both on the CPU, since a GPU may round differently
         network = Network(network.path, content=network.content)
     expected = calibration.judge(NUMPY, network.features(examples))["score"]
-    session = Session(content, name="The standalone file")
+    session = Session(Model(content, "The standalone file"))
     differences = np.concatenate([session.run(x[None])["score"] for x in examples]) - expected
 
     held_out = calibration.threshold.scores
@@ -47,7 +48,7 @@ def scoring_mismatch(
 
 
 def changed_verdicts(calibration: Calibration, differences: Array) -> float:
-    """The share of good images whose verdict changes when their scores move by `differences`.
+    """Return the share of good images whose verdict changes if scores move by `differences`.
 
     Few examples lie near the threshold, so each difference is tried on every held-out score.
     """
@@ -69,7 +70,7 @@ def check_resize(model: ir.Model, planes: ir.Value, recipe: ImageRecipe, frames:
     width, height = frames.size
     frame = _photo(width, height, recipe.channels)
     fed = np.ascontiguousarray(frame[..., ::-1]) if frames.bgr else frame
-    seen = Session(serialise(model)).run(fed[None])["seen"][0].transpose(1, 2, 0)
+    seen = Session(Model(serialise(model))).run(fed[None])["seen"][0].transpose(1, 2, 0)
     expected = recipe.prepare(frame)
     if seen.shape == expected.shape:
         difference = np.abs(seen - expected)

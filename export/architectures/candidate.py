@@ -15,6 +15,8 @@ State = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Candidate:
+    """An architecture, with the weights to try in it and its usual preprocessing."""
+
     name: str
     build: Callable[[], nn.Module]
     state: State  # under this architecture's key names
@@ -51,7 +53,7 @@ def mismatch(expected: Mapping[str, Tensor], state: State) -> str:
     ]
     kinds = {"missing": own - state.keys(), "extra": state.keys() - own, "misshapen": reshaped}
     return "; ".join(
-        f"{len(keys)} {kind} ({', '.join(sorted(keys)[:3])}{', ...' * (len(keys) > 3)})"
+        f"{len(keys)} {kind} ({', '.join(sorted(keys)[:3])}{', ...' if len(keys) > 3 else ''})"
         for kind, keys in kinds.items()
         if keys
     )

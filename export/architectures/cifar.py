@@ -16,6 +16,8 @@ def _pool(x: Tensor) -> Tensor:
 
 
 class Block(nn.Module):
+    """A run of layers at one resolution."""
+
     def __init__(self, layers: Sequence[nn.Module]) -> None:
         super().__init__()
         self.layer = nn.Sequential(*layers)
@@ -26,6 +28,8 @@ class Block(nn.Module):
 
 
 class DenseLayer(nn.Module):
+    """A bottleneck layer, whose new channels are appended to its input."""
+
     def __init__(self, inputs: int, growth: int) -> None:
         super().__init__()
         self.bn1, self.conv1 = nn.BatchNorm2d(inputs), _conv(inputs, 4 * growth, 1)
@@ -36,6 +40,8 @@ class DenseLayer(nn.Module):
 
 
 class Transition(nn.Module):
+    """The step between two dense blocks, which halves the resolution."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.bn1, self.conv1 = nn.BatchNorm2d(inputs), _conv(inputs, outputs, 1)
@@ -67,6 +73,8 @@ class DenseNet(nn.Module):
 
 
 class WideLayer(nn.Module):
+    """A residual layer whose batch norms come before its convolutions."""
+
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.bn1, self.conv1 = nn.BatchNorm2d(inputs), _conv(inputs, outputs, 3, stride)
@@ -98,6 +106,8 @@ class WideResNet(nn.Module):
 
 
 class ResidualLayer(nn.Module):
+    """A residual layer whose batch norms follow its convolutions."""
+
     def __init__(self, inputs: int, outputs: int, stride: int, project: bool) -> None:
         super().__init__()
         self.conv1, self.bn1 = _conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)

@@ -22,6 +22,7 @@ _RENAMES = (
 
 
 def cifar_candidates(original: State) -> Iterator[Candidate]:
+    """Yield the CIFAR architectures whose key names these weights have."""
     state = {}
     for key, tensor in original.items():
         for theirs, ours in _RENAMES:
@@ -67,7 +68,9 @@ def _wide_resnet(state: State) -> Candidate:
 
 
 def _resnet(state: State) -> Candidate:
-    stages = ["layer1", "layer2", "layer3", *["layer4"] * ("layer4.0.conv1.weight" in state)]
+    stages = ["layer1", "layer2", "layer3"]
+    if "layer4.0.conv1.weight" in state:
+        stages.append("layer4")
     layers = [_count(state, stage) for stage in stages]
     widths = _widths(state, "conv1", *(f"{stage}.0.conv1" for stage in stages))
     project = any(".shortcut." in key for key in state)

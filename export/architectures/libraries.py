@@ -14,6 +14,7 @@ from export.options import Preset
 
 
 def torchvision_names() -> list[str]:
+    """Return the names of torchvision's classifiers."""
     return list(torchvision.models.list_models(module=torchvision.models))
 
 
@@ -30,6 +31,7 @@ def torchvision_candidates(state: State) -> Iterator[Candidate]:
 
 
 def torchvision_candidate(name: str, state: State) -> Candidate:
+    """Return torchvision's model `name`, with the weights' classes and channels."""
     # torchvision's own DenseNet files still spell `norm1` as `norm.1`.
     old = r"(denselayer\d+\.(?:norm|conv))\.([12])"
     state = {re.sub(old, r"\1\2", key): tensor for key, tensor in state.items()}
@@ -43,6 +45,7 @@ def torchvision_candidate(name: str, state: State) -> Candidate:
 
 
 def torchvision_preset(name: str) -> Preset:
+    """Return the preprocessing of the model's first pretrained weights."""
     steps = next(iter(torchvision.models.get_model_weights(name))).transforms()
     side, scaled = steps.crop_size[0], steps.resize_size[0]
     # Rounded down, so that side / fraction truncates to the same resize as torchvision's.
@@ -52,6 +55,7 @@ def torchvision_preset(name: str) -> Preset:
 
 
 def timm_candidate(name: str, state: State) -> Candidate:
+    """Return timm's model `name`, with the weights' classes and channels."""
     import timm
 
     stem = next((tensor for tensor in state.values() if tensor.ndim == 4), None)
@@ -61,6 +65,7 @@ def timm_candidate(name: str, state: State) -> Candidate:
 
 
 def timm_preset(module: nn.Module) -> Preset | None:
+    """Return the preprocessing that a timm module records, if it is one."""
     config: Mapping[str, Any] | None = getattr(module, "pretrained_cfg", None)
     if not config:
         return None

@@ -22,6 +22,7 @@ _HOW = "Name it with --arch: a torchvision or timm name, or module:callable."
 
 
 def recognise(state: State, arch: str | None) -> Candidate:
+    """Return the architecture `arch`, or without it, the one known one that fits."""
     if arch is not None:
         return _user_defined(arch, state) if ":" in arch else _named(arch, state)
     for candidates in (cifar_candidates, torchvision_candidates):
@@ -57,8 +58,11 @@ def _fitting(candidates: Iterable[Candidate]) -> list[Candidate]:
 def _named(arch: str, state: State) -> Candidate:
     import timm
 
-    makers = [torchvision_candidate] * (arch in torchvision_names())
-    makers += [timm_candidate] * timm.is_model(arch)
+    makers = []
+    if arch in torchvision_names():
+        makers.append(torchvision_candidate)
+    if timm.is_model(arch):
+        makers.append(timm_candidate)
     if not makers:
         raise InputError(f"--arch {arch} is neither a torchvision nor a timm model name.")
     candidates = [make(arch, bare) for make in makers for bare in _unprefixed(state)]

@@ -24,6 +24,8 @@ _LEAST_GAMMA, _MOST_SHIFT = 1e-12, 20
 
 @dataclass(frozen=True)
 class Layer:
+    """A batch norm with running statistics, under the name of its module."""
+
     name: str
     node: ir.Node
 
@@ -67,12 +69,14 @@ def choose(layers: list[Layer], count: int | None, deepest: bool = False) -> lis
 
 
 def positions(total: int, count: int, deepest: bool) -> list[int]:
+    """Return `count` of the numbers below `total`: evenly spread, or the last."""
     if deepest or count >= total:
         return list(range(max(total - count, 0), total))
     return [int((i + 0.5) * total / count) for i in range(count)]
 
 
 def fold_batch_norm(model: ir.Model, tapped: list[Layer], scale_first: bool = False) -> None:
+    """Fold the untapped batch norms away, and standardise the inputs of the tapped ones."""
     add = Builder(model.graph, "fold")
     keep = {layer.node for layer in tapped}
     for layer in find_layers(model.graph):

@@ -21,6 +21,7 @@ _REPEAT = {
 
 
 def enlarge_gates(model: ir.Model) -> None:
+    """Repeat each gate to the size of the feature map that it multiplies."""
     add = Builder(model.graph, SCOPE)
     for node in [node for node in model.graph if node.op_type == "Mul"]:
         for index in (0, 1):

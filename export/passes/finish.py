@@ -28,6 +28,7 @@ def require_standard_operators(graph: ir.Graph) -> None:
 
 
 def finish(model: ir.Model, metadata: dict[str, str]) -> None:
+    """Strip the model of all that it need not say, and give it this metadata."""
     prune(model)
     graph = model.graph
     require_standard_operators(graph)

@@ -11,6 +11,7 @@ from export.graph import Builder, constant_input, infer_shapes, ints, operand, s
 
 
 def free_batch(model: ir.Model) -> None:
+    """Make the batch axis free, wherever the graph has its old size."""
     graph = model.graph
     source = graph.inputs[0]
     fixed, *rest = sizes(source)

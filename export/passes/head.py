@@ -38,8 +38,8 @@ class _Linear:
     spatial: bool
 
 
-def expose_latent(model: ir.Model, outputs: int) -> bool:
-    """Returns whether the head is linear. `outputs` is the source's number of logits."""
+def expose_latent(model: ir.Model, outputs: int) -> None:
+    """Add the output `latent`. `outputs` is the source's number of logits."""
     graph = model.graph
     add = Builder(graph, "ood/head")
     logits = graph.outputs.pop()
@@ -60,7 +60,6 @@ def expose_latent(model: ir.Model, outputs: int) -> bool:
     add.output(logits, "logits", ir.DataType.FLOAT, max(outputs, 2))
     add.output(latent, "latent", ir.DataType.FLOAT, width)
     prune(model)
-    return head is not None
 
 
 def _linear_head(value: ir.Value, outputs: int) -> _Linear | None:

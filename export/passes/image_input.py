@@ -31,6 +31,7 @@ def take_bytes(
     channels_last: bool,
     bgr: bool,
 ) -> None:
+    """Put the steps from RGB bytes to normalised floats in front of the model."""
     graph = model.graph
     add = Builder(graph, "ood/input")
     image = ir.Value(

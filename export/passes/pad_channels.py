@@ -27,6 +27,7 @@ def real_channels(value: ir.Value) -> Array | None:
 
 
 def pad_channels(model: ir.Model) -> None:
+    """Pad the channels of each region that gains by it to whole blocks."""
     graph = model.graph
     add = Builder(graph, "pad")
     masks: dict[ir.Value, Array] = {}

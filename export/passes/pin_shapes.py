@@ -18,6 +18,7 @@ _BATCHES = (2, 5)
 
 
 def pin_shapes(model: ir.Model) -> None:
+    """Run the graph at two batch sizes, and keep as constants the shapes that agree."""
     graph = model.graph
     batch, *rest = sizes(graph.inputs[0])
     if batch is not None or not (uses := _uses_of_shapes(graph)):

@@ -29,6 +29,11 @@ def _is_ours(node: ir.Node) -> bool:
 
 
 def to_float16(model: ir.Model) -> None:
+    """Run every node in float16 that can, with a Cast only where the precision changes.
+
+    onnxruntime's converter does not serve here. It casts to float16 and back between any two nodes
+    that it is told to keep, so the file would hold the taps' squares in float16.
+    """
     infer_shapes(model)
     graph = model.graph
     add = Builder(graph, "half")

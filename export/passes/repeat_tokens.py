@@ -13,6 +13,7 @@ from export.graph import Builder, constant_input, ints, operand, produced_by, pr
 
 
 def repeat_tokens(model: ir.Model) -> None:
+    """Replace each Expand to the batch size by adding a zero that has a row for each input."""
     graph = model.graph
     add = Builder(graph, "repeat")
     for node in [node for node in graph if node.op_type == "Expand"]:

@@ -17,6 +17,7 @@ _FOLD_LIMIT = 2**26
 
 
 def simplify(model: ir.Model) -> None:
+    """Inline, fold and tidy the graph until nothing more changes."""
     common.InlinePass()(model)
     common.RemoveInitializersFromInputsPass()(model)
     _keep_layer_names(model.graph)

@@ -26,6 +26,7 @@ _TRANSFORM_COST, _FETCH_COST = 50, 4
 
 
 def use_winograd(model: ir.Model) -> None:
+    """Rewrite each 3x3 convolution that would be faster for it."""
     add = Builder(model.graph, "winograd")
     for node in list(model.graph):
         if _is_plain_3x3(node) and (m := _tile_side(node)):
@@ -79,7 +80,7 @@ def _convolve(add: Builder, node: ir.Node, m: int) -> ir.Value:
         y = add("MatMul", x, kernel)
     else:
         # onnxruntime packs a constant ahead of time only if it is one matrix.
-        parts = add.node("Split", [x], {"axis": 1, "num_outputs": n * n}, n * n).outputs
+        parts = add.with_outputs(n * n, "Split", x, axis=1, num_outputs=n * n)
         products = (
             add("MatMul", part, add("Gather", kernel, np.array(i, np.int64), axis=0))
             for i, part in enumerate(parts)

@@ -22,6 +22,7 @@ _WHOLE_MODELS = _PROGRAMS | {
 
 
 def is_timm_name(name: str) -> bool:
+    """Return whether this is no file, but the name of a timm model."""
     if Path(name).exists() or Path(name).suffix in MODEL_SUFFIXES:
         return False
     import timm

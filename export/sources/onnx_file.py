@@ -10,12 +10,14 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from export.graph import IR_VERSION, OPSET, sizes
 from export.sources.source import Source, at_any_batch
+from runtime.engine.backend import Model
 from runtime.engine.session import Session
 from runtime.errors import InputError, refusing
 from runtime.system.files import check_readable
 
 
 def load_onnx(path: Path) -> Source:
+    """Read an ONNX classifier with one input, and bring it to our opset."""
     with refusing("it is not a checkpoint or an ONNX model, or it is truncated", "Copy it again."):
         proto = onnx.load_model_from_string(path.read_bytes())
         if not proto.graph.node or not proto.opset_import:
@@ -41,7 +43,7 @@ def load_onnx(path: Path) -> Source:
     proto.graph.input.extend(inputs)
     proto.ir_version = max(proto.ir_version, 4)  # before 4, weights had to be inputs too
 
-    session = Session(proto.SerializeToString(), name="it")
+    session = Session(Model(proto.SerializeToString(), name="it"))
     model = ir.from_proto(_at_opset(proto))
     fixed = next(iter(sizes(model.graph.inputs[0])), None)
     run = at_any_batch(lambda batch: list(session.run(batch).values()), fixed)

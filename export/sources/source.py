@@ -14,6 +14,8 @@ Run = Callable[[Array], list[Array]]
 
 @dataclass(frozen=True)
 class Source:
+    """A model's plain graph, with a way to run the original and what is known of it."""
+
     model: ir.Model
     architecture: str
     # The original model, which the self-check trusts. It returns the graph's outputs, in order.

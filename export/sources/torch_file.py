@@ -19,6 +19,7 @@ from runtime.errors import InputError, refusing
 
 
 def load_torchscript(path: Path, options: Options) -> Source:
+    """Load a TorchScript file, which runs its code."""
     with refusing("it is a damaged TorchScript file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         module = torch.jit.load(path, map_location="cpu")
@@ -26,10 +27,12 @@ def load_torchscript(path: Path, options: Options) -> Source:
 
 
 def load_timm(name: str, options: Options) -> Source:
+    """Download timm's pretrained model `name`, and trace it."""
     return from_module(download_timm(name), options, f"timm {name}")
 
 
 def download_timm(name: str) -> nn.Module:
+    """Return timm's pretrained model `name` as a module."""
     import timm
 
     with refusing(f"timm cannot download {name}", "Check the name and the connection."):
@@ -37,6 +40,7 @@ def download_timm(name: str) -> nn.Module:
 
 
 def load_checkpoint(path: Path, options: Options, safetensors: bool) -> Source:
+    """Find the model in a checkpoint, and trace it."""
     module, name, preset, notes = read_checkpoint(path, options, safetensors)
     return from_module(module, options, name, preset, notes)
 

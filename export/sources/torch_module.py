@@ -32,6 +32,7 @@ def from_module(
     preset: Preset | None = None,
     notes: list[str] | None = None,
 ) -> Source:
+    """Trace a copy of the module, at the size that the options or the preset give."""
     while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         module = module.module
     module = getattr(module, "_orig_mod", module)
@@ -122,6 +123,7 @@ def _convert(module: nn.Module, example: Tensor) -> ir.Model:
 
 
 def convert_program(program: Any, arguments: tuple[Any, ...] = (), **options: Any) -> ir.Model:
+    """Convert a module or an exported program with torch.export's ONNX exporter."""
     # optimize=True would fold the batch norms away.
     result = torch.onnx.export(
         program, arguments, opset_version=OPSET, optimize=False, verbose=False, **options

@@ -65,6 +65,7 @@ def stands_for(value: object) -> str | None:
 
 
 def unpickle(path: Path, trust: bool) -> Any:
+    """Return what the file holds. Without `trust`, none of the file's code runs."""
     try:
         # Given a path, torch.load would choose a reader by the suffix.
         with path.open("rb") as file:

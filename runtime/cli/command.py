@@ -18,9 +18,13 @@ from runtime.errors import (
 from runtime.system.cores import cores
 from runtime.system.termination import cleaning_up_when_terminated
 
+# Exit statuses as a shell reports them: 128 and the signal's number.
+_INTERRUPTED, _CLOSED_PIPE = 130, 141
+
 
 def run_command(work: Callable[[], int]) -> int:
-    # runtime.inputs.pixels applies its own pixel limit, which is above Pillow's warning level.
+    """Run a command's work, and return its exit status."""
+    # Decoding applies its own pixel limit, which is above Pillow's warning level.
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
     warnings.filterwarnings("ignore", ".*EXIF", module="PIL")  # such photos are read all the same
     # Reusing Pillow's memory spares large photos a third of their time in page faults. Blocks are
@@ -37,7 +41,7 @@ def run_command(work: Callable[[], int]) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has left. Without this Python complains while flushing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _CLOSED_PIPE
     except (InputError, MissingExtraError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -50,4 +54,4 @@ def run_command(work: Callable[[], int]) -> int:
         print("error: Memory ran out. Free some, or raise the memory limit.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED

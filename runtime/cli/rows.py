@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TextIO
@@ -10,6 +11,9 @@ from runtime.verdict import Verdict
 
 FORMATS = ("table", "csv", "jsonl")
 WriteRow = Callable[[str, Verdict | str], object]
+_WIDEST_CLASS = 24
+# A spreadsheet would run text that starts so as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _COLUMNS = ("image", "label", "class_name", "confidence", "score", "p_value", "is_ood", "error")
 
 
@@ -23,7 +27,7 @@ def row_writer(kind: str, out: TextIO, classes: Sequence[str]) -> WriteRow:
         return lambda name, result: writer.writerow(
             map(_cell, map(_record(name, result).get, _COLUMNS))
         )
-    width = min(24, max(5, *map(len, classes)))
+    width = min(_WIDEST_CLASS, max(len("class"), *map(len, classes)))
     out.write(f"verdict  p-value     score  {'class':<{width}}  confidence  image\n")
     return lambda name, result: out.write(_printable(_line(name, result, width)) + "\n")
 
@@ -33,7 +37,7 @@ def _record(name: str, result: Verdict | str) -> dict[str, object]:
         return {"image": name, "error": result}
     record = asdict(result)
     # JSON has no NaN, which a member gives for broken activations.
-    members = {key: p if p == p else None for key, p in result.member_p_values.items()}
+    members = {key: None if math.isnan(p) else p for key, p in result.member_p_values.items()}
     return {"image": name, **record, "member_p_values": members}
 
 
@@ -42,10 +46,7 @@ def _cell(value: object) -> object:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.7g}"
-    # A spreadsheet would run these as formulas.
-    if isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r", "\n")
-    ):
+    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
         return f"'{value}"
     return value
 

@@ -9,6 +9,8 @@ from runtime.verdict import Verdict
 
 @dataclass
 class Summary:
+    """Counts of the verdicts so far."""
+
     scored: int = 0
     flagged: int = 0
     errors: int = 0
@@ -16,6 +18,7 @@ class Summary:
     blamed: Counter[str] = field(default_factory=Counter)
 
     def add(self, result: Verdict | str) -> None:
+        """Count a verdict, or the reason why an input could not be read."""
         if isinstance(result, str):
             self.errors += 1
             return
@@ -25,7 +28,8 @@ class Summary:
             self.blamed[min(why, key=why.__getitem__)] += 1
 
     def describe(self, rate: float, seconds: float) -> str:
-        lines = [f"unreadable   {self.errors}"] * bool(self.errors)
+        """Return the lines of --summary. `seconds` is the time that all inputs took."""
+        lines = [f"unreadable   {self.errors}"] if self.errors else []
         if self.scored:
             share = self.flagged / self.scored
             low, high = wilson_interval(share, self.scored)

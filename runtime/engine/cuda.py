@@ -1,101 +1,83 @@
-"""Run on CUDA by replaying captured CUDA graphs, since kernel launches dominate small batches."""
+"""The CUDA back end, for `device="cuda"` and for `providers` that name CUDA."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
-import numpy as np
-
 from runtime.arrays import Array
+from runtime.engine.backend import Device, Model, Provider
+from runtime.engine.cuda_graphs import GPU_LOCK, ReplayRunner, can_replay
+from runtime.engine.session import FORKED, OPEN_SESSIONS, Session, import_onnxruntime, name_of
+from runtime.errors import InputError
 
 CUDA = "CUDAExecutionProvider"
-# While onnxruntime captures a graph, a CUDA call from any other thread fails and spoils it.
-GPU_LOCK = threading.Lock()
-_ALIGNMENT = 256  # cudaMalloc's, which kernels may count on
+_IF_OPERATORS_ARE_MISSING = (
+    "If it has operators that CUDA lacks, as int8 does, use the CPU, or give Detector "
+    'providers=["CUDAExecutionProvider"], which leaves those to the CPU.'
+)
 
 
-def can_replay(version: str) -> bool:
-    """Before 1.30, a run at another batch size overwrites host memory that a captured Concat
-    reads on every replay (onnxruntime pull request 32121)."""
-    return tuple(map(int, version.split(".")[:2])) >= (1, 30)
+def open_cuda(model: Model, device: Device) -> "CudaSession":
+    """Open a model that was exported for CUDA in its fast form, and any other in full float32."""
+    fast = model.target == "cuda"
+    if model.resizes_frames and not fast:
+        raise InputError(
+            f"{model.name} resizes frames in a way that CUDA cannot. "
+            "Export with --target cuda and calibrate again, or open NAME.onnx instead."
+        )
+    return CudaSession(model, device, tf32=fast, nhwc=fast)
 
 
-def cuda_provider(gpu: int, replay: bool, tf32: bool, nhwc: bool) -> tuple[str, dict[str, Any]]:
-    # With enable_cuda_graph, onnxruntime refuses a model with compute nodes left on the CPU.
-    options = {"use_tf32": int(tf32), "enable_cuda_graph": int(replay)}
-    # Naming even the default device makes onnxruntime print a warning about plugins.
-    options |= {"device_id": gpu} if gpu else {}
-    options |= {"prefer_nhwc": 1} if nhwc else {}  # older builds lack the option
-    return CUDA, options
+class CudaSession(Session):
+    """A `Backend` on a GPU. It replays CUDA graphs, unless the user chose the providers."""
 
+    def __init__(self, model: Model, device: Device, tf32: bool, nhwc: bool) -> None:
+        """`tf32` rounds each factor of a product to 10 bits, and `nhwc` keeps channels last."""
+        onnxruntime = import_onnxruntime("gpu")
+        if any(session.inherited and not session.on_host for session in OPEN_SESSIONS):
+            raise InputError(FORKED)
+        if CUDA in onnxruntime.get_available_providers() and hasattr(onnxruntime, "preload_dlls"):
+            with redirect_stdout(sys.stderr):  # it prints, and standard output may be CSV
+                onnxruntime.preload_dlls()
 
-@dataclass(frozen=True)
-class _Buffers:
-    """A graph replays fixed addresses, so each batch size owns its buffers."""
+        gpu = int(device.name.partition(":")[2] or 0)
+        recent = can_replay(onnxruntime.__version__)
+        # A CUDA graph cannot hold operators that run on the CPU, which `providers` allows.
+        replay = recent and not device.providers
+        settings = {"use_tf32": int(tf32), "enable_cuda_graph": int(replay)}
+        if gpu:  # naming the default device makes onnxruntime print a warning about plugins
+            settings["device_id"] = gpu
+        if nhwc and recent:  # older builds may lack the option
+            settings["prefer_nhwc"] = 1
+        providers = [_with_settings(provider, settings) for provider in device.providers or [CUDA]]
 
-    staging: Array
-    input: Any
-    # All outputs lie in one buffer, because each copy from the device has a fixed cost.
-    outputs: Any
-    layout: np.dtype[np.void]
-    binding: Any
-    options: Any
+        self._name = CUDA if device.providers else device.name
+        remedy = "" if device.providers else _IF_OPERATORS_ARE_MISSING
+        with GPU_LOCK:
+            super().__init__(model, Device(threads=device.threads, providers=providers), remedy)
+        self._replay = ReplayRunner(self._session, "cuda", gpu) if replay else None
 
-
-class ReplayRunner:
-    def __init__(self, session: Any, device_type: str, device_id: int) -> None:
-        self._session = session
-        self._device = (device_type, device_id)
-        self._names = [output.name for output in session.get_outputs()]
-        self._buffers: dict[int, _Buffers] = {}
-        # onnxruntime captures anew for each thread, and keeps those graphs for good. So only two
-        # threads call it: the one that opened the session, and one that serves all the others.
-        self._owner = threading.current_thread()
-        self._deputy = ThreadPoolExecutor(1)
-
-    def run(self, batch: Array) -> list[Array]:
-        if threading.current_thread() is self._owner:
-            return self._run(batch)
-        return self._deputy.submit(self._run, batch).result()
+    @property
+    def _place(self) -> str:
+        return self._name
 
     def _run(self, batch: Array) -> list[Array]:
-        rows = len(batch)
-        # Padding to a power of two bounds the number of captured graphs.
-        size = 1 << (rows - 1).bit_length()
+        if self._replay:
+            return self._replay.run(batch)
         with GPU_LOCK:
-            if size not in self._buffers:
-                self._buffers[size] = self._bind(np.zeros((size, *batch.shape[1:]), batch.dtype))
-            buffers = self._buffers[size]
-            if rows < size:
-                buffers.staging[:rows] = batch
-                batch = buffers.staging
-            buffers.input.update_inplace(np.ascontiguousarray(batch))
-            buffers.binding.synchronize_inputs()
-            self._session.run_with_iobinding(buffers.binding, buffers.options)
-            record = np.array(buffers.outputs.numpy()).view(buffers.layout)[0]
-        return [record[name][:rows] for name in self._names]
+            return super()._run(batch)
 
-    def _bind(self, staging: Array) -> _Buffers:
-        from onnxruntime import OrtValue, RunOptions
-
-        name = self._session.get_inputs()[0].name
-        options = RunOptions()
-        options.add_run_config_entry("gpu_graph_id", "-1")  # -1 runs without capturing
-        examples = self._session.run(None, {name: staging}, options)
-        *offsets, end = np.cumsum([0, *(a.nbytes + -a.nbytes % _ALIGNMENT for a in examples)])
-        formats = [(array.dtype, array.shape) for array in examples]
-        layout = np.dtype(
-            {"names": self._names, "formats": formats, "offsets": offsets, "itemsize": int(end)}
+    def _remedy_for(self, provider: str, present: list[str]) -> str:
+        if provider != CUDA:
+            return super()._remedy_for(provider, present)
+        return (
+            "It needs an NVIDIA driver, CUDA, cuDNN and the GPU build: "
+            'pip uninstall onnxruntime && pip install "oodgate[gpu]"'
         )
 
-        binding = self._session.io_binding()
-        image = OrtValue.ortvalue_from_numpy(staging.copy(), *self._device)
-        binding.bind_ortvalue_input(name, image)
-        outputs = OrtValue.ortvalue_from_numpy(np.zeros(end, np.uint8), *self._device)
-        for output, (dtype, shape), offset in zip(self._names, formats, offsets, strict=True):
-            address = outputs.data_ptr() + int(offset)
-            binding.bind_output(output, *self._device, dtype.type, shape, address)
-        options = RunOptions()
-        options.add_run_config_entry("gpu_graph_id", str(len(staging)))
-        return _Buffers(staging, image, outputs, layout, binding, options)
+
+def _with_settings(provider: Provider, settings: dict[str, Any]) -> Provider:
+    """CUDA gets our settings, under any that the user gave."""
+    if name_of(provider) != CUDA:
+        return provider
+    return CUDA, settings if isinstance(provider, str) else settings | provider[1]

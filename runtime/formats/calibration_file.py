@@ -1,45 +1,37 @@
-"""NAME.ood.npz: a JSON tree of dataclasses, whose arrays are the archive's other entries."""
+"""NAME.ood.npz: a JSON tree of fitted objects, whose arrays are the archive's other entries."""
 
 import io
 import json
 import zipfile
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from runtime.arrays import Array
-from runtime.calibration import Calibration, Frames, SiteThreshold, identify_fit
-from runtime.engine.network import Network
+from runtime.calibration import Calibration, SiteThreshold
 from runtime.errors import InputError, refusing
-from runtime.scorers import PARTS
-from runtime.system.files import (
-    FORMAT_VERSION,
-    MAX_MODEL_BYTES,
-    check_readable,
-    check_version,
-    companion,
-)
-from runtime.thresholds.threshold import Threshold
-
-_TYPES = {cls.__name__: cls for cls in (Calibration, Frames, SiteThreshold, Threshold, *PARTS)}
+from runtime.formats.migrations import FORMAT_VERSION, upgrade_calibration
+from runtime.formats.stored import decode, encode
+from runtime.system.files import MAX_MODEL_BYTES, check_readable, companion
 
 
 def dump_calibration(calibration: Calibration | SiteThreshold) -> bytes:
-    arrays: dict[str, Any] = {}
-    header = {"format_version": FORMAT_VERSION, **_encode(calibration, "", arrays)}
+    """Return the content of a calibration file."""
+    tree, arrays = encode(calibration)
+    header = json.dumps({"format_version": FORMAT_VERSION, **tree})
+    entries: dict[str, Any] = {"header": np.array(header), **arrays}
     file = io.BytesIO()
-    np.savez(file, header=np.array(json.dumps(header)), **arrays)
+    np.savez(file, **entries)
     return file.getvalue()
 
 
-def load_calibration(path: Path, fitted_on: Network) -> Calibration:
+def load_calibration(path: Path, network: Path, network_hash: str) -> Calibration:
     """Read a network's calibration. A file with a threshold alone takes NAME.ood.npz's scorer."""
-    again = f"Run `python -m calibrate {fitted_on.path} IMAGES/`."
+    again = f"Run `python -m calibrate {network} IMAGES/`."
     calibration = read_calibration(path, again)
     if isinstance(calibration, SiteThreshold):
-        site, own = calibration, companion(fitted_on.path, "npz")
+        site, own = calibration, companion(network, "npz")
         calibration = read_calibration(own, again)
         if isinstance(calibration, SiteThreshold) or calibration.fit_id != site.fit_id:
             raise InputError(
@@ -49,8 +41,8 @@ def load_calibration(path: Path, fitted_on: Network) -> Calibration:
         calibration = replace(
             calibration, threshold=site.threshold, false_alarm_rate=site.false_alarm_rate
         )
-    if calibration.network_hash != fitted_on.hash:
-        raise InputError(f"{path} was fitted on another network than {fitted_on.path}. {again}")
+    if calibration.network_hash != network_hash:
+        raise InputError(f"{path} was fitted on another network than {network}. {again}")
     return calibration
 
 
@@ -71,13 +63,7 @@ def read_calibration(path: Path, remedy: str) -> Calibration | SiteThreshold:
                 for name in archive.namelist()
             }
         header = json.loads(arrays["header"].item())
-        version = header.pop("format_version")
-        check_version(path, version)
-        if version == 1:
-            fitted = [arrays[key] for key in sorted(arrays) if key.startswith("scorer.")]
-            header["fit_id"] = identify_fit(header["network_hash"], header["scorer_name"], fitted)
-            header["frames"] = None
-        calibration = _decode(header, arrays)
+        calibration = decode(upgrade_calibration(header, arrays, path), arrays)
         if not isinstance(calibration, Calibration | SiteThreshold):
             raise TypeError(f"it holds a {type(calibration).__name__}")
         return calibration
@@ -99,26 +85,3 @@ def check_replaceable(path: Path, with_scorer: bool) -> None:
             f"{path} is the calibration that {standalone} is compiled from, and the two must "
             "agree. Name a new file, such as site.npz."
         )
-
-
-def _encode(value: Any, key: str, arrays: dict[str, Array]) -> Any:
-    if isinstance(value, np.ndarray):
-        arrays[key] = value
-        return {"array": key}
-    if isinstance(value, tuple):
-        return [_encode(item, f"{key}.{i}", arrays) for i, item in enumerate(value)]
-    if type(value).__name__ in _TYPES:
-        parts = {f.name: getattr(value, f.name) for f in fields(value)}
-        encoded = {k: _encode(v, f"{key}.{k}".lstrip("."), arrays) for k, v in parts.items()}
-        return {"type": type(value).__name__, **encoded}
-    return value
-
-
-def _decode(value: Any, arrays: dict[str, Array]) -> Any:
-    if isinstance(value, list):
-        return tuple(_decode(item, arrays) for item in value)
-    if not isinstance(value, dict):
-        return value
-    if "array" in value:
-        return arrays[value["array"]]
-    return _TYPES[value.pop("type")](**{k: _decode(v, arrays) for k, v in value.items()})

@@ -2,96 +2,102 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from runtime.errors import InputError, refusing
+from runtime.formats.migrations import FORMAT_VERSION, upgrade_metadata
+from runtime.formats.onnx_metadata import read_metadata
+from runtime.formats.stored import stored
 from runtime.inputs.recipes import ImageRecipe, Recipe, VectorRecipe
-from runtime.system.files import FORMAT_VERSION, check_version
-
-# What a file of version 1, which may lack the key, means.
-_OPTIONAL = {"ood.target": "x86", "ood.bit_depth": "null", "ood.fit_id": ""}
-
-
-def targets_cuda(model: bytes) -> bool:
-    """Read from the file's bytes, since it decides how the session is opened."""
-    return b"\n\nood.target\x12\x04cuda" in model  # protobuf: each text follows a tag and a length
 
 
 @dataclass(frozen=True)
 class NetworkInfo:
-    architecture: str
+    """What a network takes, and what its outputs mean."""
+
     recipe: Recipe
-    mean: list[float]
-    std: list[float]
-    model_bgr: bool
-    precision: str
-    classes: list[str]
-    bn_layers: list[str]
+    architecture: str = stored("architecture")
+    mean: list[float] = stored("mean")
+    std: list[float] = stored("std")
+    model_bgr: bool = stored("model_bgr")
+    precision: str = stored("precision")
+    classes: list[str] = stored("classes")
+    bn_layers: list[str] = stored("bn_layers")
     # Names of initializers: [weight, bias] and [scale, shift], or empty where there is none.
-    head: list[str]
-    normalisation: list[str]
-    target: str
+    head: list[str] = stored("head")
+    normalisation: list[str] = stored("normalisation")
+    target: str = stored("target")
+
+    @property
+    def takes_images(self) -> bool:
+        return isinstance(self.recipe, ImageRecipe)
 
     def to_metadata(self) -> dict[str, str]:
-        values = asdict(self)
-        kind = "image" if isinstance(self.recipe, ImageRecipe) else "vector"
-        recipe = values.pop("recipe")
-        return _encode({"format_version": FORMAT_VERSION, "input": kind, **recipe, **values})
-
-    @classmethod
-    def from_metadata(cls, metadata: Mapping[str, str], path: Path) -> "NetworkInfo":
-        if "ood.format_version" not in metadata:
-            raise InputError(
-                f"{path} is a plain ONNX file. Run `python -m export {path}` and use its output."
-            )
-        with refusing(f"{path} has damaged metadata", "Export it again."):
-            check_version(path, int(metadata["ood.format_version"]))
-            recipe: Recipe
-            if metadata["ood.input"] == "image":
-                try:
-                    recipe = ImageRecipe(**_decode(ImageRecipe, metadata))
-                except InputError as error:  # its message is for options, and names no file
-                    raise ValueError(error) from error
-            else:
-                recipe = VectorRecipe(tuple(json.loads(metadata["ood.shape"])))
-            return cls(recipe=recipe, **_decode(cls, metadata))
+        kind = "image" if self.takes_images else "vector"
+        own = {"ood.format_version": str(FORMAT_VERSION), "ood.input": kind}
+        return own | _encode(self.recipe) | _encode(self)
 
 
 @dataclass(frozen=True)
 class StandaloneInfo:
-    """What a standalone file adds."""
+    """What a standalone file adds to its network's metadata."""
 
-    scorer: str
-    members: list[str]
-    false_alarm_rate: float
-    scenes: int
+    scorer: str = stored("scorer")
+    members: list[str] = stored("members")
+    false_alarm_rate: float = stored("false_alarm_rate")
+    scenes: int = stored("scenes")
     # [width, height] of the frames that the graph resizes itself, or empty.
-    frame_size: list[int]
-    frame_bgr: bool
+    frame_size: list[int] = stored("frame_size")
+    frame_bgr: bool = stored("frame_bgr")
     # The calibration's. It is empty in files of version 1.
-    fit_id: str
+    fit_id: str = stored("fit_id")
 
     def to_metadata(self) -> dict[str, str]:
-        return _encode(asdict(self))
+        return _encode(self)
 
-    @classmethod
-    def from_metadata(cls, metadata: Mapping[str, str], path: Path) -> "StandaloneInfo | None":
+
+def read_info(model: bytes, path: Path) -> tuple[NetworkInfo, StandaloneInfo | None]:
+    """Return what the file `path`, with the content `model`, says about itself."""
+    with refusing(f"{path} cannot be opened as an ONNX model", "Copy it again."):
+        stated = read_metadata(model)
+    if "ood.format_version" not in stated:
+        raise InputError(
+            f"{path} is a plain ONNX file. Run `python -m export {path}` and use its output."
+        )
+    with refusing(f"{path} has damaged metadata", "Copy or make it again."):
+        metadata = upgrade_metadata(stated, path)
+        info = NetworkInfo(_recipe(metadata), **_decode(NetworkInfo, metadata))
         if "ood.scorer" not in metadata:
-            return None
-        with refusing(f"{path} has damaged metadata", "Calibrate again."):
-            return cls(**_decode(cls, metadata))
+            return info, None
+        return info, StandaloneInfo(**_decode(StandaloneInfo, metadata))
 
 
-def _encode(values: Mapping[str, object]) -> dict[str, str]:
-    return {
-        f"ood.{key}": value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for key, value in values.items()
-    }
+def _recipe(metadata: Mapping[str, str]) -> Recipe:
+    if metadata["ood.input"] != "image":
+        return VectorRecipe(tuple(json.loads(metadata["ood.shape"])))
+    try:
+        return ImageRecipe(**_decode(ImageRecipe, metadata))
+    except InputError as error:  # its message is for options, and names no file
+        raise ValueError(error) from error
+
+
+def _encode(info: Any) -> dict[str, str]:
+    """Text stays as it is, and anything else becomes JSON."""
+    metadata = {}
+    for own in fields(info):
+        if "key" in own.metadata:
+            value = getattr(info, own.name)
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            metadata[f"ood.{own.metadata['key']}"] = text
+    return metadata
 
 
 def _decode(cls: type, metadata: Mapping[str, str]) -> dict[str, Any]:
-    metadata = {**_OPTIONAL, **metadata}
-    texts = {f: metadata[f"ood.{f.name}"] for f in fields(cls) if f.name != "recipe"}
-    return {f.name: text if f.type is str else json.loads(text) for f, text in texts.items()}
+    values = {}
+    for own in fields(cls):
+        if "key" in own.metadata:
+            text = metadata[f"ood.{own.metadata['key']}"]
+            values[own.name] = text if own.type is str else json.loads(text)
+    return values

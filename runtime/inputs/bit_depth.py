@@ -74,6 +74,7 @@ def check_range_is_used(name: str, brightest: list[int]) -> None:
 
 
 def is_deep_grey(image: Image.Image) -> bool:
+    """Return whether Pillow gives this image as 16-bit grey."""
     # Pillow also widens 16-bit PNG and PGM files to mode I.
     return image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
 

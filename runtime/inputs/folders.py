@@ -24,6 +24,8 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN")
 
 @dataclass(frozen=True)
 class ImageFile:
+    """A file that is, or is meant to be, an image."""
+
     path: str
     pages: int
     # The folders between the root and the file.

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runtime.arrays import Array
-from runtime.inputs.data import Label
+from runtime.inputs.samples import Label
 from runtime.inputs.votes import CLEAR_MAJORITY, Votes
 
 UNKNOWN = -1

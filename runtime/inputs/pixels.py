@@ -34,19 +34,23 @@ def check_pixels(array: Array, bit_depth: int | None = None) -> Array:
 
 
 def swap_channels(pixels: Array) -> Array:
+    """Turn RGB [height, width, channels] into BGR, or back."""
     # A reversed view would be copied byte by byte later, at several times the cost.
     return np.stack([pixels[..., c] for c in reversed(range(pixels.shape[2]))], axis=2)
 
 
 def to_picture(pixels: Array, bgr: bool = False) -> Image.Image:
+    """Return uint8 [height, width, channels] as a PIL image in mode RGB or L."""
     if bgr and pixels.shape[2] == 3:
         return Image.frombytes("RGB", pixels.shape[1::-1], pixels.tobytes(), "raw", "BGR")
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def to_pixels(picture: Image.Image) -> Array:
+    """Return a PIL image as [height, width, channels]."""
     return np.asarray(picture).reshape(picture.height, picture.width, -1)
 
 
 def too_large(name: str) -> str:
+    """Return the refusal of an image past the pixel limit."""
     return f"{name} has more than {MAX_PIXELS // 10**6} million pixels. Scale it down first."

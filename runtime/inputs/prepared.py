@@ -9,9 +9,9 @@ import numpy as np
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.inputs.bit_depth import DeepImage
-from runtime.inputs.data import Label, Sample
 from runtime.inputs.decoding import decode
 from runtime.inputs.recipes import FrameRecipe, Recipe, VectorRecipe
+from runtime.inputs.samples import Label, Sample
 from runtime.system.parallel import chunked, ordered_map
 
 Result = TypeVar("Result")
@@ -31,6 +31,8 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A sample that cannot be read, and why."""
+
     name: str
     reason: str
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 from runtime.arrays import Array
 from runtime.errors import InputError
+from runtime.formats.stored import stored
 from runtime.inputs.bit_depth import BIT_DEPTHS, DeepImage
 from runtime.inputs.decoding import open_picture
 from runtime.inputs.pixels import check_pixels, swap_channels, to_picture, to_pixels
@@ -18,6 +19,9 @@ INTERPOLATIONS = {
     "nearest": Image.Resampling.NEAREST,
 }
 MAX_SIDE = 4096
+# A strip would be scaled to over this many windows before it is cropped. A large photo has over
+# this many pixels.
+_STRIP_WINDOWS, _LARGE_PHOTO = 16, 1e6
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,16 @@ class Placement:
 
 @dataclass(frozen=True)
 class ImageRecipe:
-    height: int
-    width: int
-    channels: int = 3
-    resize: str = "crop"
-    crop_fraction: float = 1.0
-    interpolation: str = "bilinear"
+    """How an image of any size becomes the network's input, as it did in training."""
+
+    height: int = stored("height")
+    width: int = stored("width")
+    channels: int = stored("channels", default=3)
+    resize: str = stored("resize", default="crop")
+    crop_fraction: float = stored("crop_fraction", default=1.0)
+    interpolation: str = stored("interpolation", default="bilinear")
     # How many bits of a 16-bit image the camera fills, if the user said so.
-    bit_depth: int | None = None
+    bit_depth: int | None = stored("bit_depth", default=None)
 
     def __post_init__(self) -> None:
         if self.bit_depth is not None and self.bit_depth not in BIT_DEPTHS:
@@ -66,6 +72,7 @@ class ImageRecipe:
         return (self.height, self.width, self.channels)
 
     def place(self, width: int, height: int) -> Placement:
+        """Return where the network's window lies in a frame of this size."""
         # A frame of the network's own size counts as prepared, as it does for the ONNX file.
         if self.resize == "stretch" or (width, height) == (self.width, self.height):
             return Placement(self.width, self.height, 0, 0)
@@ -84,7 +91,7 @@ class ImageRecipe:
         return Placement(w, h, round((w - self.width) / 2), round((h - self.height) / 2))
 
     def prepare(self, source: object, bgr: bool = False) -> Array:
-        """uint8 [height, width, channels]. `bgr` describes arrays only: files know their order."""
+        """Return uint8 [height, width, channels]. `bgr` is for arrays: files know their order."""
         if not isinstance(source, np.ndarray):
             return self._fit(open_picture(source, self.bit_depth))
         pixels = _as_bytes(source, self.bit_depth)
@@ -97,9 +104,9 @@ class ImageRecipe:
             picture = picture.convert("L")
         at = self.place(*picture.size)
         method = INTERPOLATIONS[self.interpolation]
-        strip = at.width * at.height > 16 * self.width * self.height
+        strip = at.width * at.height > _STRIP_WINDOWS * self.width * self.height
         # With nearest, a difference in rounding would pick another pixel.
-        large = picture.width * picture.height > 1e6 and self.interpolation != "nearest"
+        large = picture.width * picture.height > _LARGE_PHOTO and self.interpolation != "nearest"
         if self.resize != "crop" or not (strip or large):
             window = (at.left, at.top, at.left + self.width, at.top + self.height)
             picture = picture.resize((at.width, at.height), method).crop(window)
@@ -116,11 +123,12 @@ class ImageRecipe:
 
 @dataclass(frozen=True)
 class VectorRecipe:
-    """For a model on embeddings or other numbers, which pass through as float32."""
+    """The recipe of a model on embeddings or other numbers, which pass through as float32."""
 
-    shape: tuple[int, ...]
+    shape: tuple[int, ...] = stored("shape")
 
     def prepare(self, source: object, bgr: bool = False) -> Array:
+        """Return the array as float32, if it has the model's shape."""
         expected = f"This model takes numeric arrays of shape {self.shape}, not images"
         if not isinstance(source, np.ndarray):
             raise InputError(f"{expected}; got {type(source).__name__}.")
@@ -132,7 +140,7 @@ class VectorRecipe:
 
 @dataclass(frozen=True)
 class FrameRecipe:
-    """For a standalone file that resizes frames of one size itself."""
+    """The recipe of a standalone file that resizes frames of one size itself."""
 
     height: int
     width: int
@@ -145,6 +153,7 @@ class FrameRecipe:
         return (self.height, self.width, self.channels)
 
     def prepare(self, source: object, bgr: bool = False) -> Array:
+        """Return the frame as uint8 [height, width, channels], in the file's channel order."""
         if not isinstance(source, np.ndarray):
             source, bgr = to_pixels(open_picture(source, self.bit_depth)), False
         pixels = _as_bytes(source, self.bit_depth)
@@ -169,7 +178,7 @@ def _as_bytes(array: Array, bit_depth: int | None) -> Array:
 
 
 def parse_size(text: str) -> tuple[int, int]:
-    """(width, height) from "224" or "640x480"."""
+    """Return (width, height) from "224" or "640x480"."""
     sides = text.lower().split("x")
     if len(sides) > 2 or not all(side.isdecimal() and int(side) > 0 for side in sides):
         raise InputError(f"A size is one number or WIDTHxHEIGHT, such as 640x480, not {text!r}.")

@@ -3,14 +3,25 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from runtime.arrays import Array, Features
+from runtime.arrays import Array
+from runtime.features import Features
+from runtime.formats.stored import stored, stored_as
 from runtime.scorers.ops import Ops, Tensor, unit_length
+from runtime.scorers.scorer import Scorer
+
+# Near zero the root would magnify rounding, which differs between runtimes.
+_LEAST_SQUARE = 1e-5
 
 
+@stored_as("knn")
 @dataclass(frozen=True)
-class Knn:
-    references: Array  # [count, D]
-    k: int
+class Knn(Scorer):
+    """The score is sqrt(2 - 2 c), where c is the k-th largest cosine with a reference."""
+
+    reads = ("latent",)
+
+    references: Array = stored("references")  # [count, D]
+    k: int = stored("k")
 
     @cached_property
     def _centred(self) -> tuple[Array, Array, Array]:
@@ -24,5 +35,4 @@ class Knn:
         unit = unit_length(xp, x.latent)
         rest = xp.kth_largest(xp.matmul(unit - centre, offsets.T) + products, self.k)
         cosine = rest + xp.sum(unit * centre)
-        # Near zero the root would magnify rounding, which differs between runtimes.
-        return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, 1e-5, 4.0))
+        return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, _LEAST_SQUARE, 4.0))

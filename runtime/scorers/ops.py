@@ -1,8 +1,8 @@
-"""The array operations that scorers are written in, with their NumPy back end.
+"""The array operations that scorers are written in, and their NumPy form.
 
-calibrate.standalone.graph_ops has the second back end, which emits ONNX nodes, so one formula serves both
-`Detector` and the standalone file. Tensors also have + - * / and unary minus, with each other and
-with float32 constants. The first axis is the batch, and reductions remove the last axis.
+calibrate.standalone.graph_ops has their second form, which emits ONNX nodes, so one formula serves
+both `Detector` and the standalone file. Tensors also have + - * / and unary minus, with each other
+and with float32 constants. The first axis is the batch, and reductions remove the last axis.
 """
 
 from typing import Any, Protocol
@@ -13,8 +13,15 @@ from runtime.arrays import Array
 
 Tensor = Any
 
+# Added under a root that is then divided by, so that a vector of zeros gives no NaN.
+TINY = 1e-30
+# OpenBLAS spreads a row's product with a larger matrix than this over its threads.
+_LARGEST_ONE_THREAD_MATRIX = 400_000
+
 
 class Ops(Protocol):
+    """Operations that are not described do what NumPy's or SciPy's of that name do."""
+
     def exp(self, x: Tensor, /) -> Tensor: ...
     def log(self, x: Tensor, /) -> Tensor: ...
     def sqrt(self, x: Tensor, /) -> Tensor: ...
@@ -31,24 +38,27 @@ class Ops(Protocol):
     def matmul(self, x: Tensor, matrix: Array) -> Tensor: ...
 
     def column(self, x: Tensor) -> Tensor:
-        """x[..., None]"""
+        """Return x[..., None]."""
 
     def concat(self, parts: list[Tensor]) -> Tensor:
-        """Along axis 1."""
+        """Join the parts along axis 1."""
 
     def take(self, x: Tensor, index: Array) -> Tensor:
-        """x[:, index]"""
+        """Return x[:, index]."""
 
     def lookup(self, table: Array, index: Tensor) -> Tensor:
-        """table[index]"""
+        """Return table[index]."""
 
     def count_below(self, ascending: Array, x: Tensor) -> Tensor:
-        """For each x, how many of `ascending` are smaller."""
+        """Return, for each x, how many of `ascending` are smaller."""
 
-    def where_zero(self, test: Tensor, x: Tensor, otherwise: float) -> Tensor: ...
+    def where_zero(self, test: Tensor, x: Tensor, otherwise: float) -> Tensor:
+        """Return x where `test` is zero, and `otherwise` elsewhere, NaN included."""
 
 
 class NumpyOps:
+    """The operations on arrays."""
+
     # One image's scoring is some sixty small operations, so each Python call in between shows.
     exp, log, sqrt, abs, floor = np.exp, np.log, np.sqrt, np.abs, np.floor
 
@@ -98,25 +108,32 @@ class NumpyOps:
 
 
 class OneThreadOps(NumpyOps):
-    """For use between runs of the network.
+    """The operations on arrays, for use between runs of the network.
 
     After a large product, OpenBLAS's threads spin for a while and take onnxruntime's cores. It
     keeps products of one row with a small matrix on the calling thread, and einsum never uses it.
     """
 
     def matmul(self, x: Tensor, matrix: Array) -> Tensor:
-        if matrix.size > 400_000:
+        if matrix.size > _LARGEST_ONE_THREAD_MATRIX:
             return np.einsum("bi,ij->bj", x, matrix)
         return x @ matrix if len(x) == 1 else (x[:, None] @ matrix)[:, 0]
 
 
 NUMPY: Ops = NumpyOps()
-ONE_THREAD: Ops = OneThreadOps()
+NUMPY_ONE_THREAD: Ops = OneThreadOps()
 
 
 def squared_length(xp: Ops, x: Tensor) -> Tensor:
+    """Return the sum of squares along the last axis."""
     return xp.sum(x * x)
 
 
+def length(xp: Ops, x: Tensor) -> Tensor:
+    """Return the Euclidean length along the last axis. It is never quite zero."""
+    return xp.sqrt(squared_length(xp, x) + TINY)
+
+
 def unit_length(xp: Ops, x: Tensor) -> Tensor:
-    return x / xp.column(xp.sqrt(squared_length(xp, x) + 1e-30))
+    """Return x, scaled to length 1 along the last axis."""
+    return x / xp.column(length(xp, x))

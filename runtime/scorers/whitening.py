@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from runtime.arrays import Array
+from runtime.formats.stored import stored, stored_as
 from runtime.scorers.ops import NUMPY, Ops, Tensor, squared_length
 
 
+@stored_as("whitening")
 @dataclass(frozen=True)
 class Whitening:
     """(x - centre) @ W, where W W^T is the precision matrix.
@@ -14,9 +16,9 @@ class Whitening:
     scale * I - matrix @ matrix^T, with `matrix` [D, rank].
     """
 
-    centre: Array
-    matrix: Array
-    scale: float | None = None
+    centre: Array = stored("centre")
+    matrix: Array = stored("matrix")
+    scale: float | None = stored("scale", default=None)
 
     def __call__(self, x: Tensor, xp: Ops = NUMPY) -> Tensor:
         centred = x - self.centre
@@ -25,17 +27,18 @@ class Whitening:
         return centred * self.scale - xp.matmul(xp.matmul(centred, self.matrix), self.matrix.T)
 
 
+@stored_as("points")
 @dataclass(frozen=True)
 class Points:
     """Whitened points [count, D], with half their squared lengths."""
 
-    points: Array
-    half_squares: Array
+    points: Array = stored("points")
+    half_squares: Array = stored("half_squares")
 
     def closeness(self, xp: Ops, x: Tensor) -> Tensor:
-        """[batch, count]: (|x|^2 - d^2) / 2, where d is the distance from x to each point."""
+        """Return (|x|^2 - d^2) / 2, [batch, count], for the distance d from x to each point."""
         return xp.matmul(x, self.points.T) - self.half_squares
 
     def nearest(self, xp: Ops, x: Tensor) -> Tensor:
-        """The squared distance to the nearest point."""
+        """Return the squared distance to the nearest point, [batch]."""
         return squared_length(xp, x) - 2.0 * xp.max(self.closeness(xp, x))

@@ -18,6 +18,7 @@ def cores() -> int:
 
 
 def cores_are_limited() -> bool:
+    """Return whether this process may use fewer cores than the machine has."""
     return cores() < (os.cpu_count() or 1)
 
 

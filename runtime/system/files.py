@@ -10,7 +10,6 @@ from runtime.system.termination import cleaning_up_when_terminated
 
 StrPath = str | os.PathLike[str]
 
-FORMAT_VERSION = 2
 # One ONNX file is one protobuf message, which cannot reach 2 GiB.
 MAX_MODEL_BYTES = 2**31 - 1
 # Training checkpoints also hold optimiser state and averaged weights.
@@ -18,11 +17,12 @@ MAX_CHECKPOINT_BYTES = 2**33
 
 
 def companion(network: Path, kind: str) -> Path:
-    """NAME.ood.npz, NAME.ood.onnx or NAME.ood.html, for the network NAME.onnx."""
+    """Return NAME.ood.npz, NAME.ood.onnx or NAME.ood.html, for the network NAME.onnx."""
     return network.with_suffix(f".ood.{kind}")
 
 
 def check_readable(path: Path, max_bytes: int = MAX_MODEL_BYTES) -> None:
+    """Refuse a file that is missing, empty, too large or only a Git LFS pointer."""
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a file.")
     if not path.is_file():
@@ -37,14 +37,6 @@ def check_readable(path: Path, max_bytes: int = MAX_MODEL_BYTES) -> None:
     with path.open("rb") as file:
         if file.read(23) == b"version https://git-lfs":
             raise InputError(f"{path} is a Git LFS pointer, not the file. Run `git lfs pull`.")
-
-
-def check_version(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}; this oodgate reads up to version "
-            f"{FORMAT_VERSION}. Upgrade oodgate."
-        )
 
 
 def check_writable(output: Path, inputs: Iterable[Path] = ()) -> None:

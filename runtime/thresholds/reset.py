@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from runtime.arrays import Array, Features, join
+from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
-from runtime.inputs.data import Dataset
+from runtime.features import Features, join
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
+from runtime.inputs.samples import Dataset
 from runtime.thresholds.scenes import balanced_rows, group_scenes, layouts
 from runtime.thresholds.threshold import Threshold, check_enough
 
@@ -33,9 +34,14 @@ def threshold_from(
     def work(chunk: list[Prepared]) -> Iterator[tuple[Features[Array], Array, float, float]]:
         inputs = [item.pixels for item in chunk]
         judged, cells = judge(inputs), layouts(inputs)
-        features = network.features_of(judged)
+        features = network.features_among(judged)
         for row in range(len(chunk)):
-            yield features[row : row + 1], cells[row], judged["score"][row], judged["p_value"][row]
+            yield (
+                features.take(slice(row, row + 1)),
+                cells[row],
+                judged["score"][row],
+                judged["p_value"][row],
+            )
 
     results = list(map_prepared(work, dataset.samples, network.recipe, network.chunk_size, bgr=bgr))
     skipped = [result.reason for result in results if isinstance(result, Skipped)]

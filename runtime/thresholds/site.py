@@ -38,10 +38,10 @@ def _scores_alike(stored: Calibration | SiteThreshold, detector: Network) -> boo
     if detector.standalone is None or detector.standalone.scorer != stored.scorer_name:
         return False
     levels = np.random.default_rng(0).random((3, *detector.recipe.shape), np.float32)
-    probes = (levels * 255).astype(np.uint8) if detector.info.normalisation else levels
+    probes = (levels * 255).astype(np.uint8) if detector.info.takes_images else levels
     outputs = detector.run(probes)
     try:
-        scores = stored.judge(NUMPY, detector.features_of(outputs))["score"]
+        scores = stored.judge(NUMPY, detector.features_among(outputs))["score"]
     except ValueError:  # its arrays have another network's sizes
         return False
     tolerance = _SAME_SCORE * float(stored.threshold.scores.std())

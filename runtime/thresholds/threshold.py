@@ -8,15 +8,17 @@ import numpy as np
 
 from runtime.arrays import Array
 from runtime.errors import InputError
+from runtime.formats.stored import stored, stored_as
 from runtime.scorers.ops import Ops, Tensor
 
 
+@stored_as("threshold")
 @dataclass(frozen=True)
 class Threshold:
-    """p = (1 + number of held-out scores >= score) / (n + 1)."""
+    """Held-out scores, which give p = (1 + how many are at least as high) / (n + 1)."""
 
-    scores: Array  # ascending, from scorers that were not fitted on these inputs
-    scenes: int  # how many of the inputs were independent
+    scores: Array = stored("scores")  # ascending, from scorers that were not fitted on these inputs
+    scenes: int = stored("scenes")  # how many of the inputs were independent
 
     @cached_property
     def _p_values(self) -> Array:
@@ -26,21 +28,24 @@ class Threshold:
         return np.where(rounded > exact, np.nextafter(rounded, np.float32(0)), rounded)
 
     def p_value(self, xp: Ops, score: Tensor) -> Tensor:
+        """Return the share of good inputs expected to score at least as high, [batch]."""
         return xp.lookup(self._p_values, xp.count_below(self.scores, score))
 
     def cutoff(self, rate: float) -> float:
-        """Scores above this are flagged."""
+        """Return the score above which inputs are flagged."""
         return float(self.scores[np.count_nonzero(self._p_values > rate) - 1])
 
 
 def inputs_needed(rate: float) -> int:
+    """Return the fewest independent inputs that can set a threshold at this rate: 2 / rate."""
     if not 0 < rate < 1:
         raise InputError(f"The false-alarm rate must be between 0 and 1, such as 0.05, not {rate}.")
+    # A tiny rate overflows the quotient, and rounding may lift a whole one a little.
     return math.ceil(min(2 / rate, 1e18) - 1e-9)
 
 
 def check_supported(rate: float, scenes: int) -> None:
-    """Whether a calibration on `scenes` independent images can take another rate."""
+    """Refuse a rate that a calibration on `scenes` independent images cannot keep."""
     if scenes < (needed := inputs_needed(rate)):
         raise InputError(
             f"A false-alarm rate of {rate:g} needs a calibration on at least {needed} distinct "
@@ -49,18 +54,22 @@ def check_supported(rate: float, scenes: int) -> None:
 
 
 def check_enough(name: str, images: int, scenes: int, rate: float) -> None:
-    if scenes < (needed := inputs_needed(rate)):
-        held = f"{images} images" + f", about {scenes} distinct scenes" * (scenes < images)
-        raise InputError(
-            f"{name} holds {held}; a false-alarm rate of {rate:g} needs at least {needed}"
-            f"{' scenes' * (scenes < images)}. Add images or raise --false-alarm-rate."
-            + " If similar images are in fact separate samples, add --independent."
-            * (scenes < images)
-        )
+    """Refuse a data set with too few scenes for the rate."""
+    needed = inputs_needed(rate)
+    if scenes >= needed:
+        return
+    needs = f"a false-alarm rate of {rate:g} needs at least {needed}"
+    remedy = "Add images or raise --false-alarm-rate."
+    if scenes == images:
+        raise InputError(f"{name} holds {images} images; {needs}. {remedy}")
+    raise InputError(
+        f"{name} holds {images} images, about {scenes} distinct scenes; {needs} scenes. {remedy} "
+        "If similar images are in fact separate samples, add --independent."
+    )
 
 
 def wilson_interval(share: float, count: int) -> tuple[float, float]:
-    """The 95% confidence interval of a share seen in `count` independent trials."""
+    """Return the 95% confidence interval of a share seen in `count` independent trials."""
     z2 = 1.96**2 / count
     half = math.sqrt(z2 * share * (1 - share) + z2**2 / 4)
     return max(0, (share + z2 / 2 - half) / (1 + z2)), min(1, (share + z2 / 2 + half) / (1 + z2))

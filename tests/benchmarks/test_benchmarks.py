@@ -45,7 +45,7 @@ def tables(command, tmp_path):
 
 def test_metrics_take_inliers_as_the_positive_class():
     metrics = measure(np.arange(100), np.array([50.5, 93.5, 94.5, 200]))
-    assert (metrics["FPR95"], metrics["FPR99"]) == (50, 75)
+    assert metrics["FPR95"] == 50
     assert metrics["AUROC"] == pytest.approx((51 + 94 + 95 + 100) / 4)
     assert metrics["AUPR-in"] > 95 > metrics["AUPR-out"]
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrate.features.fit_set import Extras, Training
-from runtime.arrays import Features
+from calibrate.features.fit_set import Extras, FitSet
+from runtime.features import Features
 
 
 def features(count, seed, dimensions=12, classes=3, outlying=False):
@@ -18,11 +18,12 @@ def features(count, seed, dimensions=12, classes=3, outlying=False):
     head = (means - means.mean(axis=0)) * 12 / dimensions
     logits = latent @ head.T + random.normal(0, 1.5, (count, classes)) * (not outlying)
     statistics = random.normal(0, 0.1, (2, count, 5)) + 0.3 * outlying
-    arrays = (logits, latent, statistics[0], np.abs(1 + statistics[1]))
-    return Features(*(array.astype(np.float32) for array in arrays)), labels
+    arrays = {"logits": logits, "latent": latent}
+    arrays |= {"bn_mean": statistics[0], "bn_std": np.abs(1 + statistics[1])}
+    return Features(**{name: array.astype(np.float32) for name, array in arrays.items()}), labels
 
 
-def training(count=150, seed=1, **shape):
+def fit_set(count=150, seed=1, **shape):
     corrupted = features(count, seed + 100, outlying=True, **shape)[0]
     copies = Extras(corrupted, np.arange(count), (np.arange(count) % 2).astype(str))
-    return replace(Training.of(*features(count, seed, **shape)), corrupted=copies)
+    return replace(FitSet.of(*features(count, seed, **shape)), corrupted=copies)

@@ -9,12 +9,12 @@ from torch import nn
 
 from benchmarks.train import train
 from calibrate import calibrate
-from calibrate.checks.notes import training_set_note
-from calibrate.features.fit_set import Training
+from calibrate.checks.findings import training_set_note
+from calibrate.features.fit_set import FitSet
 from export import export
 from export.options import CIFAR
 from runtime import Detector, InputError
-from runtime.arrays import Features
+from runtime.features import Features
 from tests.pictures import CLASSES, frames_of, noise, save_folder, stripes
 
 IMAGES, LABELS = stripes(120, seed=5)
@@ -91,8 +91,8 @@ def test_a_long_burst_weighs_as_one_scene(network):
 
 
 def test_labels_expose_a_wrong_std_without_batch_norm(module, tmp_path):
-    network = export(module, tmp_path / "n.onnx", size=16, mean=0, std=1, bn_layers=0).path
-    with pytest.raises(InputError, match=r"--mean 0\.4"):
+    network = export(module, tmp_path / "n.onnx", size=16, mean=0, std=1 / 255, bn_layers=0).path
+    with pytest.raises(InputError, match=r"Export it again with --mean"):
         calibrate(network, (IMAGES, LABELS))
 
 
@@ -137,12 +137,12 @@ def test_wrong_preprocessing_is_caught(module, tmp_path, wrong, remedy, labelled
 
 
 def test_a_perfect_fit_gives_training_images_away():
-    labels, empty = np.arange(200) % 4, np.empty((200, 0))
+    labels = np.arange(200) % 4
     logits = 12 * np.eye(4)[labels]
-    perfect = Features(logits, logits, empty, empty)
-    assert "training images" in training_set_note(Training.of(perfect, labels))
-    assert training_set_note(Training.of(perfect, np.append(labels[:190], [0] * 10))) is None
-    assert training_set_note(Training.of(perfect)) is None
+    perfect = Features(logits=logits, latent=logits)
+    assert "training images" in training_set_note(FitSet.of(perfect, labels))
+    assert training_set_note(FitSet.of(perfect, np.append(labels[:190], [0] * 10))) is None
+    assert training_set_note(FitSet.of(perfect)) is None
 
 
 def test_problems_come_first_and_stop_a_pipeline(network, tmp_path, command):

@@ -1,7 +1,6 @@
 """The checks that every scorer passes."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 from calibrate.methods import METHODS
 from calibrate.methods.crossfit import assign_folds, cross_fit
-from runtime.calibration import Calibration
 from runtime.formats.calibration_file import dump_calibration, load_calibration
 from runtime.scorers import score_all
-from runtime.scorers.ops import NUMPY, ONE_THREAD
-from tests.calibrate.synthetic import features, training
+from runtime.scorers.ops import NUMPY, NUMPY_ONE_THREAD
+from tests.calibrate.synthetic import features, fit_set
 
 INLIERS = features(2000, 2)[0]
 
@@ -37,7 +35,7 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def fitted(name):
-    return fit(name, training(600))
+    return fit(name, fit_set(600))
 
 
 def test_outliers_score_higher(fitted):
@@ -51,7 +49,7 @@ def test_the_false_alarm_rate_holds(fitted):
 @settings(max_examples=10)
 @given(st.lists(st.integers(0, 49), min_size=1, max_size=20))
 def test_a_subset_scores_as_the_whole_does(fitted, rows):
-    whole, part = (score_all(fitted.scorer, INLIERS[r]) for r in (slice(50), np.array(rows)))
+    whole, part = (score_all(fitted.scorer, INLIERS.take(r)) for r in (slice(50), np.array(rows)))
     assert part.dtype == np.float32
     np.testing.assert_allclose(part, whole[rows], atol=1e-4 * whole.std())
 
@@ -59,27 +57,35 @@ def test_a_subset_scores_as_the_whole_does(fitted, rows):
 @pytest.mark.parametrize(("rows", "columns"), [(1, 9), (5, 9), (1, 900), (5, 900)])
 def test_one_thread_products_are_the_same_products(rows, columns):
     x, matrix = (np.random.default_rng(0).normal(size=s) for s in ((rows, 500), (500, columns)))
-    np.testing.assert_allclose(ONE_THREAD.matmul(x, matrix), x @ matrix, atol=1e-9)
+    np.testing.assert_allclose(NUMPY_ONE_THREAD.matmul(x, matrix), x @ matrix, atol=1e-9)
 
 
 def test_saving_and_loading_changes_nothing(name, fitted, tmp_path):
-    before = Calibration(name, fitted.scorer, fitted.threshold, 0.05, "hash")
+    before = fitted.calibration(0.05, "hash")
     (tmp_path / "c.npz").write_bytes(dump_calibration(before))
-    after = load_calibration(tmp_path / "c.npz", SimpleNamespace(hash="hash", path="n.onnx"))
+    after = load_calibration(tmp_path / "c.npz", tmp_path / "n.onnx", "hash")
     np.testing.assert_equal(after.judge(NUMPY, INLIERS), before.judge(NUMPY, INLIERS))
 
 
-def test_fitting_repeats(name, fitted):
+def test_a_scorer_reads_exactly_what_it_declares(fitted):
+    scorer, reads = fitted.scorer, set(fitted.scorer.reads)
     np.testing.assert_array_equal(
-        fit(name, training(600)).threshold.scores, fitted.threshold.scores
+        scorer.score(NUMPY, INLIERS.only(reads)), scorer.score(NUMPY, INLIERS.only(INLIERS.arrays))
     )
+    for name in reads:
+        with pytest.raises(KeyError, match=name):
+            scorer.score(NUMPY, INLIERS.only(reads - {name}))
+
+
+def test_fitting_repeats(name, fitted):
+    np.testing.assert_array_equal(fit(name, fit_set(600)).threshold.scores, fitted.threshold.scores)
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
 def test_rescaled_latents_get_the_same_p_values(name, factor):
     def p_values(scale):
-        data, test = training(90), replace(INLIERS, latent=INLIERS.latent * scale)
-        scaled = replace(data.features, latent=data.features.latent * scale)
+        data, test = fit_set(90), INLIERS.replace(latent=INLIERS.latent * scale)
+        scaled = data.features.replace(latent=data.features.latent * scale)
         result = fit(name, replace(data, features=scaled))
         return result.threshold.p_value(NUMPY, score_all(result.scorer, test))
 
@@ -88,18 +94,18 @@ def test_rescaled_latents_get_the_same_p_values(name, factor):
 
 @pytest.mark.parametrize("dimensions", [100, 600])
 def test_fewer_images_than_dimensions(name, dimensions):
-    assert auroc(fit(name, training(60, dimensions=dimensions)).scorer, dimensions=dimensions) > 0.8
+    assert auroc(fit(name, fit_set(60, dimensions=dimensions)).scorer, dimensions=dimensions) > 0.8
 
 
 @pytest.mark.parametrize("trouble", ["lone image", "dead dimension", "one class", "all lone"])
 def test_awkward_sets_give_finite_scores(name, trouble):
-    data = training(45, classes=45 if trouble == "all lone" else 3)
+    data = fit_set(45, classes=45 if trouble == "all lone" else 3)
     if trouble == "lone image":
-        data = data.subset(np.append(2, np.flatnonzero(data.labels < 2)))
+        data = data.take(np.append(2, np.flatnonzero(data.labels < 2)))
     elif trouble == "one class":
-        data = data.subset(np.flatnonzero(data.labels == 0))
+        data = data.take(np.flatnonzero(data.labels == 0))
     elif trouble == "dead dimension":
-        data.features.latent[:, 3] = data.features.bn_std[:, 1] = 0
+        data.features.latent[:, 3] = data.features["bn_std"][:, 1] = 0
     scores = fit(name, data).threshold.scores
     assert np.isfinite(scores).all() and scores.std() > 0
 
@@ -107,10 +113,10 @@ def test_awkward_sets_give_finite_scores(name, trouble):
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("field", ["logits", "latent"])
 def test_broken_activations_are_never_accepted(name, fitted, field, value):
-    broken = INLIERS[np.arange(2)]
-    getattr(broken, field)[0, 1] = value
+    broken = INLIERS.take(np.arange(2))
+    broken[field][0, 1] = value
     with np.errstate(all="ignore"):
-        judged = Calibration(name, fitted.scorer, fitted.threshold, 0.05, "").judge(NUMPY, broken)
+        judged = fitted.calibration(0.05, "").judge(NUMPY, broken)
     assert judged["p_value"][0] == pytest.approx(1 / 601) and judged["p_value"][1] > 1 / 600
 
 

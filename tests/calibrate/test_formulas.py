@@ -21,13 +21,18 @@ from calibrate.methods import METHODS, cdr
 from calibrate.methods.batch_norm import fit_logistic
 from calibrate.methods.covariance import fit_gaussians
 from calibrate.methods.crossfit import cross_fit
-from calibrate.methods.fused import fit_members, fuse
+from calibrate.methods.fused import fuse
+from calibrate.methods.members.class_angle import fit_class_angle
+from calibrate.methods.members.corruption import fit_corruption
+from calibrate.methods.members.density import fit_density
 from calibrate.methods.temperatures import GRID, logit_temperature
+from runtime.scorers.members.logit_angle import LogitAngle
 from runtime.scorers.ops import NUMPY
+from runtime.scorers.softmax import Energy
 from runtime.thresholds.threshold import Threshold
-from tests.calibrate.synthetic import features, training
+from tests.calibrate.synthetic import features, fit_set
 
-DATA = training(100)
+DATA = fit_set(100)
 Z, Y = DATA.features.latent.astype(float), DATA.labels
 TEST = features(30, 5)[0]
 LOGITS = TEST.logits.astype(float)
@@ -134,15 +139,15 @@ def test_the_logit_temperature_recovers_the_truth_or_stays_one():
 
 
 def test_the_kde_cap_takes_from_the_largest_class():
-    lopsided = DATA.subset(np.append(np.flatnonzero(Y < 2), 2))
+    lopsided = DATA.take(np.append(np.flatnonzero(Y < 2), 2))
     scorer = cdr.fit_cdr_kde(lopsided, cdr.Temperatures(), most=21)
     assert (scorer.log_weights > -1e9).sum(axis=1).tolist() == [10, 10, 1]
 
 
 def test_batch_norm_scorers():
-    scaler = StandardScaler().fit(DATA.features.bn_std)
+    scaler = StandardScaler().fit(DATA.features["bn_std"])
     normal, odd, test = (
-        scaler.transform(x.bn_std) for x in (DATA.features, DATA.corrupted.features, TEST)
+        scaler.transform(x["bn_std"]) for x in (DATA.features, DATA.corrupted.features, TEST)
     )
     regression = LogisticRegression(C=0.1, tol=1e-8).fit(
         np.vstack([normal, odd]), np.repeat([0, 1], 100)
@@ -156,8 +161,9 @@ def test_batch_norm_scorers():
 
 
 def test_fused_members():
-    names = ("energy", "logit-angle", "class-angle", "density", "corruption")
-    got = fit_members(DATA, cdr.Temperatures(2, 7), names).score(NUMPY, TEST)
+    warm = cdr.Temperatures(2, 7)
+    members = (Energy(), LogitAngle(), fit_class_angle(DATA, warm), fit_density(DATA, warm))
+    got = np.stack([m.score(NUMPY, TEST) for m in (*members, fit_corruption(DATA))], axis=1)
     unit, test = normalize(Z), normalize(TEST.latent)
     means, matrix = class_means(unit, Y), precision(unit, Y)
     root, centre = np.linalg.cholesky(matrix), means.mean(axis=0)
@@ -174,9 +180,9 @@ def test_fused_members():
 
 def fishers_discriminant(kind):
     """On TEST, at mean 0 and variance 1 for the inliers, with a ridge of 0.03."""
-    odd = DATA.corrupted.features[DATA.corrupted.kind == kind]
+    odd = DATA.corrupted.features.take(DATA.corrupted.kind == kind)
     normal, odd, test = (
-        np.hstack([x.bn_mean, np.log(x.bn_std + 1e-3)]).astype(float)
+        np.hstack([x["bn_mean"], np.log(x["bn_std"] + 1e-3)]).astype(float)
         for x in (DATA.features, odd, TEST)
     )
     centre, scale = normal.mean(axis=0), normal.std(axis=0) + 1e-4
@@ -191,12 +197,12 @@ def test_the_fusion_adds_weighted_normal_scores():
     names = ("energy", "logit-angle", "class-angle", "density", "corruption")
     random = np.random.default_rng(0)
     held_out = random.gamma(2, size=(1000, 5)) * [1, 2, 3, 4, 5]
-    fused = fuse(SimpleNamespace(names=names), {"images": held_out})
+    fused, _ = fuse(SimpleNamespace(names=names), {"images": held_out}, np.arange(1000))
     p = random.choice([0.9, 0.7, 0.5, 0.3, 0.05, 0.02], size=(50, 5))
     members = np.stack([np.quantile(held_out[:, i], 1 - p[:, i]) for i in range(5)], axis=1)
     expected = norm.isf(p[:, :4]) @ [0.4, 0.9, 0.5, 0.6] + np.maximum(-np.log(p[:, 4]) - 2, 0)
     fused = replace(fused, members=SimpleNamespace(score=lambda xp, x: members))
-    score, member_p_values = fused.explain(NUMPY, None)
+    score, member_p_values = fused.explain(NUMPY, None).values()
     close(score, expected)
     np.testing.assert_allclose(member_p_values, p, rtol=0.006)
 
@@ -204,7 +210,7 @@ def test_the_fusion_adds_weighted_normal_scores():
 def test_known_outliers_help():
     def shifted(seed):
         x = features(200, seed)[0]
-        return replace(x, bn_mean=x.bn_mean + np.float32([0.3, -0.3, 0, 0, 0]))
+        return x.replace(bn_mean=x["bn_mean"] + np.float32([0.3, -0.3, 0, 0, 0]))
 
     taught = DATA.with_outliers(shifted(7), np.full(200, "mine"), np.arange(200))
     fits = [cross_fit(data, ["fused"])["fused"] for data in (DATA, taught)]

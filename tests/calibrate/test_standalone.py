@@ -39,7 +39,9 @@ def test_parity(network, scorer):
     onnx.checker.check_model(model, full_check=True)
     assert {node.domain for node in model.graph.node} == {""}
     got, expected = run(result.standalone, IMAGES), Detector(network).detect_batch(IMAGES)
-    spread = load_calibration(result.calibration, Network(network)).threshold.scores.std()
+    spread = load_calibration(
+        result.calibration, network, Network(network).hash
+    ).threshold.scores.std()
     np.testing.assert_allclose(got["score"], expected.score, atol=1e-3 * spread, rtol=1e-5)
     np.testing.assert_allclose(got["p_value"], expected.p_value, atol=2 / 101)
     np.testing.assert_allclose(got["confidence"], expected.confidence, atol=1e-5)
@@ -81,7 +83,7 @@ def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr, targ
     raw = run(path, np.ascontiguousarray(frames[..., ::-1] if bgr else frames))
     opened = Network(network)
     expected = opened.features([opened.recipe.prepare(frame) for frame in frames])
-    np.testing.assert_allclose(raw["bn_std"], expected.bn_std, rtol=0.03)
+    np.testing.assert_allclose(raw["bn_std"], expected["bn_std"], rtol=0.03)
     np.testing.assert_allclose(Detector(path).detect_batch(frames).score, raw["score"], atol=1e-3)
     with pytest.raises(InputError, match=f"takes {width}x{height} frames"):
         Detector(path).detect(noise(1, side=20)[0])

@@ -39,7 +39,7 @@ def test_a_fault_in_a_pass_is_ours(tmp_path, monkeypatch, bug, detail, fixed_bat
         options = {"dynamo": False, "do_constant_folding": False}
         torch.onnx.export(source, (torch.zeros(1, 3, 16, 16),), tmp_path / "t.onnx", **options)
         source = tmp_path / "t.onnx"
-    monkeypatch.setattr("export.pipeline.fold_batch_norm", bug)
+    monkeypatch.setattr("export.targets.fold_batch_norm", bug)
     with pytest.raises(InternalError, match="fault in oodgate, not in the model") as caught:
         export(source, tmp_path / "n.onnx", size=16)
     assert detail in str(caught.value.__cause__)
@@ -48,7 +48,7 @@ def test_a_fault_in_a_pass_is_ours(tmp_path, monkeypatch, bug, detail, fixed_bat
 
 def test_the_command_says_how_to_get_the_traceback(tmp_path, monkeypatch, command):
     torch.save(small_net(), tmp_path / "net.pt")
-    monkeypatch.setattr("export.pipeline.fold_batch_norm", crash)
+    monkeypatch.setattr("export.targets.fold_batch_norm", crash)
     monkeypatch.delenv("OODGATE_DEBUG", raising=False)
     status, _, error = command("export", tmp_path / "net.pt", "--size", 16)
     assert status == 1 and "please report it. Set OODGATE_DEBUG=1" in error

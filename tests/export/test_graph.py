@@ -18,7 +18,6 @@ from export import export
 from export.architectures.cifar import DenseNet
 from runtime import InputError
 from runtime.engine.network import Network
-from runtime.formats.metadata import targets_cuda
 from tests.models import assert_matches_hooks, by_hooks, scrambled, small_net
 from tests.pictures import blotches, stripes
 
@@ -115,7 +114,7 @@ def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
     assert [(i.name, i.type.tensor_type.elem_type) for i in model.graph.input] == [("image", 2)]
     assert all(entry.key.startswith("ood.") for entry in model.metadata_props)
     assert b".py" not in calibrated.read_bytes()
-    assert not targets_cuda(calibrated.read_bytes())
+    assert Network(calibrated).info.target == "x86"
 
 
 @pytest.mark.parametrize("target", ["x86", "cuda"])
@@ -137,7 +136,7 @@ def test_cuda_moves_gamma_into_the_convolution_where_it_can(tmp_path, gamma, pro
     path = export(module, tmp_path / "n.onnx", size=16, target="cuda").path
     assert_matches_hooks(path, module)
     assert sum(n.name.startswith("affine/Mul") for n in onnx.load(path).graph.node) == products
-    assert targets_cuda(path.read_bytes())
+    assert Network(path).info.target == "cuda"
 
 
 def frozen():
@@ -239,8 +238,8 @@ def test_fewer_layers_are_columns_of_all_layers(module, calibrated, tmp_path, de
     options = {"size": 16, "mean": full.info.mean, "std": full.info.std, "bn_deepest": deepest}
     few = Network(export(module, tmp_path / "n.onnx", bn_layers=3, **options).path)
     assert few.info.bn_layers == [full.info.bn_layers[i] for i in columns]
-    expected = full.features(images).bn_std[:, columns]
-    np.testing.assert_allclose(few.features(images).bn_std, expected, atol=1e-4)
+    expected = full.features(images)["bn_std"][:, columns]
+    np.testing.assert_allclose(few.features(images)["bn_std"], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("target", ["x86", "cuda"])
@@ -258,7 +257,7 @@ def test_reduced_precision_keeps_predictions_and_statistics(
     assert stored in {tensor.data_type for tensor in model.graph.initializer}
     expected = by_hooks(module, data[0], network.info.mean, network.info.std)
     features = network.features(data[0])
-    np.testing.assert_allclose(features.bn_std, expected["bn_std"], atol=tolerance)
+    np.testing.assert_allclose(features["bn_std"], expected["bn_std"], atol=tolerance)
     accuracy = np.mean(features.logits.argmax(1) == data[1])
     assert result.precision_change.accuracy_after == pytest.approx(accuracy)
     assert accuracy > result.precision_change.accuracy_before - 0.03

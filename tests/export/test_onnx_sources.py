@@ -10,6 +10,7 @@ from torch import nn
 
 from export import export
 from runtime import InputError
+from runtime.engine.backend import Model
 from runtime.engine.network import Network
 from runtime.engine.session import Session
 from tests.models import assert_matches_hooks, small_net
@@ -98,7 +99,9 @@ def test_keras_style_graph(tmp_path):
     result = export(tmp_path / "k.onnx")
     logits = Network(result.path).features(images).logits
     np.testing.assert_allclose(logits, images.reshape(3, -1) / 255 @ weight + bias, atol=1e-4)
-    theirs = Session((tmp_path / "k.onnx").read_bytes()).run((images / 255).astype(np.float32))
+    theirs = Session(Model((tmp_path / "k.onnx").read_bytes())).run(
+        (images / 255).astype(np.float32)
+    )
     np.testing.assert_allclose(softmax(logits, axis=1), theirs["y"], atol=1e-4)
     assert result.notes == ["Took the final softmax off, to get logits."]
     assert "Softmax" not in {node.op_type for node in onnx.load(result.path).graph.node}

@@ -13,9 +13,8 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-import runtime
 from runtime import Detector, InputError
-from runtime.engine.cuda import ReplayRunner, can_replay
+from runtime.engine.cuda_graphs import ReplayRunner, can_replay
 from tests.pictures import CLASSES, noise, stripes
 from tests.tools import ROOT
 
@@ -25,10 +24,6 @@ IMAGES, LABELS = stripes(600, seed=2)
 @pytest.fixture(params=[".onnx", ".ood.onnx"])
 def detector(calibrated, request):
     return Detector(calibrated.with_suffix(request.param))
-
-
-def test_public_names():
-    assert runtime.__all__ == ["Detector", "InputError", "Verdict", "Verdicts"]
 
 
 def test_it_accepts_inliers_and_flags_outliers(detector):

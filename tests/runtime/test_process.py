@@ -13,6 +13,9 @@ import torch
 
 from export import export
 from runtime import Detector
+from runtime.engine.backend import Device
+from runtime.engine.network import Network
+from runtime.system import cores
 from tests.pictures import save_folder, stripes
 from tests.tools import ROOT, in_new_home
 
@@ -104,8 +107,6 @@ print(len(os.listdir("/proc/self/task")) - before)
     ],
 )
 def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, groups, files, expected):
-    from runtime.system import cores
-
     for name, text in (files | {"own": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -132,8 +133,6 @@ def test_cuda_is_set_up_alike_when_named_as_a_provider(
     module, tmp_path, monkeypatch, capsys, target, tf32, given
 ):
     """On the CPU, with onnxruntime made to believe that it has CUDA."""
-    from runtime.engine.network import Network
-
     path, cuda, asked = tmp_path / "n.onnx", "CUDAExecutionProvider", []
     export(module, path, size=16, target=target)
 
@@ -149,16 +148,17 @@ def test_cuda_is_set_up_alike_when_named_as_a_provider(
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda])
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("preloaded"), raising=False)
     capsys.readouterr()
-    Network(path, providers=[(cuda, given) if given else cuda])
+    Network(path, Device(providers=[(cuda, given) if given else cuda]))
     assert asked[0][1].items() >= ({"use_tf32": tf32, "enable_cuda_graph": 0} | given).items()
     assert tuple(capsys.readouterr()) == ("", "preloaded\n")
 
 
 def test_a_fork_of_a_gpu_process_fails_at_once_with_the_remedy(calibrated, monkeypatch):
     detector = Detector(calibrated)
-    session = detector._network.session
-    monkeypatch.setattr(session, "accelerated", True)
-    monkeypatch.setattr(session, "_lost_gpu", False, raising=False)
-    session._leave_to_parent()
+    session = detector._network.backend
+    monkeypatch.setattr(session, "on_host", False)
+    session.leave_to_parent()
     with pytest.raises(ValueError, match="spawn"):
         detector.detect(np.zeros((16, 16, 3), np.uint8))
+    with pytest.raises(ValueError, match="spawn"):
+        Detector(calibrated, device="cuda")

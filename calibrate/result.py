@@ -1,0 +1,79 @@
+"""What a calibration measured about itself, for the caller, the terminal and the report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from calibrate.checks import findings
+from calibrate.checks.rates import Rate, expected_rate, rates_by_kind
+from calibrate.checks.recording import Checked
+from calibrate.intake import Intake
+from calibrate.methods.crossfit import Fitted
+from calibrate.options import Options
+from runtime.engine.network import Network
+from runtime.system.files import companion
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """The files written, and rates measured on inputs that the scorer was not fitted on."""
+
+    calibration: Path
+    standalone: Path
+    report: Path
+    scorer: str
+    false_alarm_rate: float
+    images: int
+    scenes: int
+    accuracy: float | None
+    # On new inputs like the calibration's, and as measured on `check`.
+    expected_false_alarms: Rate
+    checked_false_alarms: Rate | None
+    # By scorer and then by --ood set; by kind of corruption; by kind of harmless change.
+    detected: dict[str, dict[str, Rate]]
+    corruptions: dict[str, Rate]
+    camera_changes: dict[str, Rate]
+    # Reasons not to ship yet, and things to know.
+    problems: list[str]
+    notes: list[str]
+    skipped: list[str]
+
+
+def summarise(
+    network: Network,
+    intake: Intake,
+    fitted: dict[str, Fitted],
+    checked: Checked | None,
+    options: Options,
+) -> Calibrated:
+    """Collect the result. `fitted` holds the chosen scorer, and any that it is compared with."""
+    fit_set, chosen, rate = intake.fit_set, fitted[options.scorer], options.false_alarm_rate
+    changes = rates_by_kind(chosen, fit_set, "changed", rate)
+    corruptions = rates_by_kind(chosen, fit_set, "corrupted", rate)
+    detected = {name: rates_by_kind(f, fit_set, "outliers", rate) for name, f in fitted.items()}
+    measured = checked.false_alarms if checked else None
+    unwanted_changes = {} if options.flag_camera_changes else changes
+    notes = [
+        findings.training_set_note(fit_set),
+        *intake.notes,
+        findings.missing_classes_note(fit_set, network.info.classes),
+        findings.precision_note(network.info.target, options.device),
+    ]
+    threshold = chosen.threshold
+    return Calibrated(
+        calibration=companion(network.path, "npz"),
+        standalone=companion(network.path, "onnx"),
+        report=companion(network.path, "html"),
+        scorer=options.scorer,
+        false_alarm_rate=rate,
+        images=len(fit_set),
+        scenes=threshold.scenes,
+        accuracy=findings.accuracy(fit_set),
+        expected_false_alarms=expected_rate(rate, len(threshold.scores), threshold.scenes),
+        checked_false_alarms=measured,
+        detected=detected if len(fit_set.outliers) else {},
+        corruptions={kind: share for kind, share in corruptions.items() if kind not in changes},
+        camera_changes=changes,
+        problems=findings.excess_alarms(rate, measured, unwanted_changes),
+        notes=[note for note in notes if note],
+        skipped=intake.skipped + (checked.skipped if checked else []),
+    )

@@ -1,0 +1,30 @@
+"""Values that several scorers derive from the features. `Features.once` computes each one once."""
+
+from runtime.features import Features
+from runtime.scorers.ops import Ops, Tensor, length, squared_length
+from runtime.scorers.whitening import Whitening
+
+BATCH_NORM = ("bn_mean", "bn_std")
+# Keeps the logarithm of a blank frame's deviation finite.
+_LEAST_STD = 1e-3
+
+
+def latent_length(xp: Ops, x: Features[Tensor]) -> Tensor:
+    """Return the latent's Euclidean length, [batch]."""
+    return length(xp, x.latent)
+
+
+def unit_latent(xp: Ops, x: Features[Tensor]) -> Tensor:
+    """Return the latent at unit length, [batch, D]."""
+    return x.latent / xp.column(x.once(latent_length, xp))
+
+
+def whitened_latent(xp: Ops, x: Features[Tensor], whiten: Whitening) -> tuple[Tensor, Tensor]:
+    """Return the whitened unit latent, [batch, D], and its squared length, [batch]."""
+    white = whiten(x.once(unit_latent, xp), xp)
+    return white, squared_length(xp, white)
+
+
+def log_statistics(xp: Ops, x: Features[Tensor]) -> Tensor:
+    """Return `bn_mean` beside the logarithm of `bn_std`, [batch, 2 * layers]."""
+    return xp.concat([x["bn_mean"], xp.log(x["bn_std"] + _LEAST_STD)])

@@ -1,0 +1,6 @@
+"""The formulas that serve only as members of `fused`. calibrate.methods.members fits them.
+
+Importing a member's module here is what lets calibration files hold it.
+"""
+
+from runtime.scorers.members import class_angle, density, discriminants, logit_angle  # noqa: F401

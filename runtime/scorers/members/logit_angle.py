@@ -1,0 +1,22 @@
+"""The member that measures confidence which a merely large latent cannot give."""
+
+from dataclasses import dataclass
+
+from runtime.features import Features
+from runtime.formats.stored import stored_as
+from runtime.scorers.derived import (
+    latent_length,
+)
+from runtime.scorers.ops import Ops, Tensor
+from runtime.scorers.scorer import Scorer
+
+
+@stored_as("logit-angle")
+@dataclass(frozen=True)
+class LogitAngle(Scorer):
+    """The score is -max(l) / |z|, for the logits l and the latent z."""
+
+    reads = ("logits", "latent")
+
+    def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
+        return -xp.max(x.logits) / x.once(latent_length, xp)
