@@ -95,7 +95,7 @@ def check_existing(network: StrPath, data: Data, **options: Any) -> tuple[Checke
         check_supported(settings.false_alarm_rate, calibration.threshold.scenes)
         calibration = replace(calibration, false_alarm_rate=settings.false_alarm_rate)
     checked = check_recording(opened, calibration, open_data(data), settings)
-    return checked, excess_alarms(calibration.false_alarm_rate, checked.false_alarms, {})
+    return checked, excess_alarms(calibration.false_alarm_rate, checked.false_alarms)
 
 
 def _check_camera_changes(network: Network, options: Options) -> None:

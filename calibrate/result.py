@@ -55,6 +55,7 @@ def summarise(
     notes = [
         findings.training_set_note(fit_set),
         *intake.notes,
+        findings.camera_changes_note(rate, unwanted_changes),
         findings.missing_classes_note(fit_set, network.info.classes),
         findings.precision_note(network.info.target, options.device),
     ]
@@ -73,7 +74,7 @@ def summarise(
         detected=detected if len(fit_set.outliers) else {},
         corruptions={kind: share for kind, share in corruptions.items() if kind not in changes},
         camera_changes=changes,
-        problems=findings.excess_alarms(rate, measured, unwanted_changes),
+        problems=findings.excess_alarms(rate, measured),
         notes=[note for note in notes if note],
         skipped=intake.skipped + (checked.skipped if checked else []),
     )

@@ -12,7 +12,6 @@ from runtime.cli.rows import FORMATS, row_writer
 from runtime.cli.summary import Summary
 from runtime.detector import Detector
 from runtime.errors import InputError
-from runtime.formats.calibration_file import check_replaceable
 from runtime.system.cores import cores
 from runtime.system.files import check_writable, companion
 
@@ -79,7 +78,6 @@ def _reset(args: argparse.Namespace) -> int:
         raise InputError("--reset-threshold prints no verdicts. Leave out --summary and --format.")
     inputs = [args.network, args.calibration or companion(args.network, "npz"), *args.data]
     check_writable(args.reset_threshold, inputs)
-    check_replaceable(args.reset_threshold, with_scorer=True)
     detector = _open(args, threads=None)
     for reason in detector.reset_threshold(args.data[0], args.independent):
         print(f"skipped {reason}")

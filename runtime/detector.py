@@ -174,7 +174,7 @@ class Detector:
                 "save. Call reset_threshold first."
             )
         check_writable(Path(path), [self._network.path])
-        check_replaceable(Path(path), with_scorer=self._calibration is not None)
+        check_replaceable(Path(path), calibration)
         content = dump_calibration(replace(calibration, false_alarm_rate=self._rate))
         write_files({Path(path): content})
 

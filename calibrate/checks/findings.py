@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from calibrate.checks.rates import Rate
 from calibrate.features.fit_set import FitSet
 
-# False alarms are a problem if they are surely this many times those asked for: on a separate
+# False alarms are too many if they are surely this many times those asked for: on a separate
 # recording, and under a harmless camera change.
 _EXCESS_ON_RECORDING, _EXCESS_UNDER_CHANGE = 1.2, 2
 # A fit this good, on this many labels, is what training images give.
@@ -24,25 +24,29 @@ def accuracy(fit_set: FitSet) -> float | None:
     return float(np.mean(fit_set.features.logits[known].argmax(axis=1) == fit_set.labels[known]))
 
 
-def excess_alarms(rate: float, checked: Rate | None, changes: dict[str, Rate]) -> list[str]:
-    """Return the reasons not to ship: false alarms on --check, and under harmless changes."""
-    problems = []
-    if checked and checked.low > _EXCESS_ON_RECORDING * rate:
-        problems.append(
-            f"The separate recording raises {checked.share:.1%} false alarms, not {rate:.1%}. "
-            "Add images like it to the calibration, or reset the threshold on site."
-        )
+def excess_alarms(rate: float, checked: Rate | None) -> list[str]:
+    """Return the reason not to ship, if --check measured too many false alarms."""
+    if checked is None or checked.low <= _EXCESS_ON_RECORDING * rate:
+        return []
+    return [
+        f"The separate recording raises {checked.share:.1%} false alarms, not {rate:.1%}. "
+        "Add images like it to the calibration, or reset the threshold on site."
+    ]
+
+
+def camera_changes_note(rate: float, changes: dict[str, Rate]) -> str | None:
+    """Name the changes that raise many false alarms. The user's camera may never produce them."""
     sensitive = [
         f"{kind} ({flagged.share:.0%})"
         for kind, flagged in changes.items()
         if flagged.low > _EXCESS_UNDER_CHANGE * rate
     ]
-    if sensitive:
-        problems.append(
-            f"Harmless changes more than double the false alarms: {', '.join(sensitive)}. "
-            "Add such images to the calibration if your camera produces them."
-        )
-    return problems
+    if not sensitive:
+        return None
+    return (
+        f"These changes more than double the false alarms: {', '.join(sensitive)}. "
+        "Add such images to the calibration if your camera produces them."
+    )
 
 
 def training_set_note(fit_set: FitSet) -> str | None:

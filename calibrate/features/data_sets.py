@@ -10,14 +10,12 @@ import numpy as np
 from calibrate.options import Options
 from runtime.errors import InputError
 from runtime.inputs.data import Data, is_labelled_batch, open_data
+from runtime.inputs.labels import suggests_outliers
 from runtime.inputs.samples import Dataset
 
-_TRAINING_SPLITS = ("train", "training", "train_set", "trainset", "train_images", "seg_train")
-# In order of preference.
-_OTHER_SPLITS = (
-    *("val", "valid", "validation", "calibration", "dev", "eval", "val_set", "val_images"),
-    *("test", "testing", "test_set", "testset", "test_images", "seg_test"),
-)
+# How the names of a data set's splits start. The others are in order of preference.
+_TRAINING_SPLIT = ("train", "seg_train")
+_OTHER_SPLITS = ("val", "calib", "dev", "eval", "hold", "held", "test", "seg_test")
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,8 @@ def open_data_sets(data: Data, options: Options, classes: list[str]) -> DataSets
 
     good = opened(data)
     _refuse_training_split(good, classes)
+    if not options.ignore_labels:
+        _refuse_nested_outliers(good, classes)
     check = None if options.check is None else opened(options.check)
     return DataSets(good, [opened(item) for item in outliers], check)
 
@@ -70,11 +70,11 @@ def _refuse_training_split(dataset: Dataset, classes: list[str]) -> None:
         for depth, name in enumerate(trail):
             children.setdefault(trail[:depth], set()).add(name)
     for parent, names in sorted(children.items()):
-        by_key = {name.casefold(): name for name in names}
-        training = next((by_key[key] for key in _TRAINING_SPLITS if key in by_key), None)
-        other = next((by_key[key] for key in _OTHER_SPLITS if key in by_key), None)
+        splits = sorted(name for name in names if name not in classes)
+        training = _starting_with(_TRAINING_SPLIT, splits)
+        other = _starting_with(_OTHER_SPLITS, splits)
         # Beside `bus` and `car`, `train` is a class.
-        if training is None or (other is None and (len(names) > 1 or training in classes)):
+        if training is None or (other is None and len(names) > 1):
             continue
         remedy = "Give images that the network was not trained on."
         if other is not None:
@@ -83,3 +83,20 @@ def _refuse_training_split(dataset: Dataset, classes: list[str]) -> None:
             f"{dataset.name} holds the training images, {Path(*parent, training)}, which would "
             f"make the threshold too tight. {remedy}"
         )
+
+
+def _starting_with(starts: tuple[str, ...], names: list[str]) -> str | None:
+    matches = (name for start in starts for name in names if name.casefold().startswith(start))
+    return next(matches, None)
+
+
+def _refuse_nested_outliers(dataset: Dataset, classes: list[str]) -> None:
+    """The folders that give the labels are judged later, by the network's predictions."""
+    for trail in sorted(dataset.folders):
+        for level, name in enumerate(trail):
+            if level != dataset.label_level and name not in classes and suggests_outliers(name):
+                raise InputError(
+                    f"{Path(dataset.name, *trail[: level + 1])} seems to hold outliers. Give it "
+                    "as --ood, which leaves it out of DATA. If its images are good ones, add "
+                    "--ignore-labels."
+                )

@@ -17,7 +17,6 @@ from runtime.features import Features, join
 from runtime.inputs.bit_depth import check_range_is_used
 from runtime.inputs.pixels import to_picture
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
-from runtime.inputs.recipes import ImageRecipe
 from runtime.inputs.samples import Dataset, Label
 from runtime.system.cores import cores
 from runtime.thresholds.scenes import group_scenes, layouts
@@ -91,8 +90,7 @@ def extract(
     if not collector.names:
         reason = next(iter(collector.skipped), "")
         raise InputError(f"{dataset.name} holds no usable input. {reason}".strip())
-    if isinstance(network.recipe, ImageRecipe) and network.recipe.bit_depth is None:
-        check_range_is_used(dataset.name, collector.brightest)
+    check_range_is_used(dataset.name, collector.brightest)
     return collector.finish()
 
 

@@ -35,7 +35,7 @@ def load_calibration(path: Path, network: Path, network_hash: str) -> Calibratio
         calibration = read_calibration(own, again)
         if isinstance(calibration, SiteThreshold) or calibration.fit_id != site.fit_id:
             raise InputError(
-                f"{path} holds a threshold for another scorer than {own}'s. "
+                f"{path} holds a threshold that is not known to fit {own}'s scorer. "
                 "Use it with the standalone file that it was reset from, or reset it again."
             )
         calibration = replace(
@@ -69,19 +69,23 @@ def read_calibration(path: Path, remedy: str) -> Calibration | SiteThreshold:
         return calibration
 
 
-def check_replaceable(path: Path, with_scorer: bool) -> None:
-    """Refuse to save a calibration where that would destroy or outdate another file."""
-    if path.exists():
-        try:
-            read_calibration(path, "")
-        except InputError:
-            raise InputError(
-                f"{path} exists and is not a calibration, so it is not overwritten. "
-                "Name a new file, such as site.npz."
-            ) from None
-    standalone = path.with_suffix(".onnx")
-    if path.name.endswith(".ood.npz") and (standalone.exists() or not with_scorer):
+def check_replaceable(path: Path, new: Calibration | SiteThreshold) -> None:
+    """Refuse to save `new` where that would destroy or outdate another file."""
+    rename = "Name a new file, such as site.npz."
+    has_scorer, standalone = isinstance(new, Calibration), path.with_suffix(".onnx")
+    if path.name.endswith(".ood.npz") and (standalone.exists() or not has_scorer):
         raise InputError(
             f"{path} is the calibration that {standalone} is compiled from, and the two must "
-            "agree. Name a new file, such as site.npz."
+            f"agree. {rename}"
         )
+    if not path.exists():
+        return
+    try:
+        old = read_calibration(path, rename)
+    except InputError:
+        raise InputError(f"{path} is not a calibration, so it is not replaced. {rename}") from None
+    same_network = (
+        isinstance(new, Calibration) and getattr(old, "network_hash", "") == new.network_hash
+    )
+    if isinstance(old, Calibration) and not same_network:
+        raise InputError(f"{path} holds a scorer that would be lost. {rename}")

@@ -93,6 +93,14 @@ def is_deep_colour(image: Image.Image) -> bool:
     )
 
 
+def loses_low_bits(image: Image.Image) -> bool:
+    """Return whether it has 16-bit colours in a format that `select_bytes` cannot serve."""
+    if image.format not in ("JPEG2000", "PPM") or image.mode not in ("RGB", "RGBA", "LA"):
+        return False
+    header = read_header(getattr(image, "fp", None))
+    return bool(header) and not _states_fewer_bits(image.format, header)
+
+
 def select_bytes(image: Any, high: bool) -> None:
     """Make a deep colour image load the high or the low byte of each sample.
 
@@ -135,7 +143,7 @@ def deep_image(name: str, values: Array, image: Image.Image, header: bytes) -> D
     elif image.format == "PNG":
         depth = _png_depth(header, values)
     else:
-        depth = FULL_DEPTH if _scaled_by_pillow(image.format, header) else None
+        depth = FULL_DEPTH if _states_fewer_bits(image.format, header) else None
     return DeepImage(name, values, depth, white_is_zero)
 
 
@@ -169,11 +177,13 @@ def _png_depth(header: bytes, values: Array) -> int | None:
     return depth if spare_bits.max() > 1 else FULL_DEPTH
 
 
-def _scaled_by_pillow(kind: str | None, header: bytes) -> bool:
-    """Pillow widens PPM and JPEG 2000 files that state a smaller depth to 16 bits itself."""
+def _states_fewer_bits(kind: str | None, header: bytes) -> bool:
+    """Whether a PPM or JPEG 2000 file states a depth below 16, which Pillow then scales by."""
     if kind == "PPM":
         return bool(header) and b"65535" not in header[:256].split()
-    if kind == "JPEG2000" and _JPEG_2000_START in header:
+    if kind == "JPEG2000":
+        if _JPEG_2000_START not in header:  # behind large metadata
+            return bool(header)
         precision = header[header.index(_JPEG_2000_START) + _JPEG_2000_PRECISION_AT] % 128 + 1
         return precision < FULL_DEPTH
     return False

@@ -45,12 +45,18 @@ def open_data(data: Data, without: Collection[Path] = ()) -> Dataset:
 def _open_folder(root: Path, without: Collection[Path]) -> Dataset:
     files = list_images(root, without)
 
+    trails = frozenset(file.folders for file in files)
+    # A folder that only wraps all the others, as in an unpacked archive, is no label.
+    level = 0
+    while all(len(t) > level + 1 for t in trails) and len({t[level] for t in trails}) == 1:
+        level += 1
+
     def samples() -> Iterator[Sample]:
         for file in files:
-            yield from _file_samples(file.path, file.pages, next(iter(file.folders), None))
+            label = file.folders[level] if file.folders else None
+            yield from _file_samples(file.path, file.pages, label)
 
-    size = sum(file.pages for file in files)
-    return Dataset(str(root), samples(), size, frozenset(file.folders for file in files))
+    return Dataset(str(root), samples(), sum(file.pages for file in files), trails, level)
 
 
 def _file_samples(path: str, pages: int, label: Label) -> Iterator[Sample]:

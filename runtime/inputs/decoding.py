@@ -18,6 +18,7 @@ from runtime.inputs.bit_depth import (
     deep_image,
     is_deep_colour,
     is_deep_grey,
+    loses_low_bits,
     read_header,
     select_bytes,
 )
@@ -197,6 +198,11 @@ def _decode_frame(image: Image.Image, name: str) -> Decoded:
         header = read_header(getattr(image, "fp", None))
         values = np.asarray(_upright(image)) if is_deep_grey(image) else _deep_colours(image)
         return deep_image(name, values, image, header)
+    if loses_low_bits(image):
+        raise InputError(
+            f"{name} has 16-bit colours, of which Pillow reads only 8 in this format. "
+            "Convert it to PNG or TIFF."
+        )
     if image.mode in ("F", "I"):
         raise InputError(
             f"{name} has signed or 32-bit pixels, whose range is unknown. "

@@ -5,6 +5,7 @@ by its number, or by its place in sorted order, as torchvision's ImageFolder has
 class 10 by the second reading and class 2 by the third. The network's predictions decide.
 """
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _BY_NAME, _BY_NUMBER, _BY_ORDER = "their names", "their numbers", "their order a
 _OUTLIER_NAMES = frozenset(
     {"unknown", "unknowns", "ood", "outlier", "outliers", "anomaly", "anomalies", "novel"}
     | {"other", "others", "misc", "junk", "reject", "rejects", "rejected", "unseen", "foreign"}
+    | {"bad", "invalid", "unrelated"}
 )
 _IF_NOT_CLASSES = "If the folders are not classes, add --ignore-labels."
 _MOST_LISTED = 20
@@ -61,12 +63,20 @@ def match_labels(given: Sequence[Label], predicted: Array, classes: Sequence[str
     return Labelling(labels, [outcome.note] if outcome.note else [], outcome.problem)
 
 
+def suggests_outliers(name: str) -> bool:
+    """Return whether a folder's name, such as `unknown_objects`, says that it holds no class."""
+    return not _OUTLIER_NAMES.isdisjoint(re.findall(r"[a-z]+", name.casefold()))
+
+
 def _decide(votes: Votes, from_folders: bool) -> _Outcome:
     named = _by_name(votes)
     numbered = all(name.removeprefix("-").isdecimal() for name in votes.names)
     has_names = votes.classes != [str(number) for number in range(len(votes.classes))]
     if UNKNOWN not in named and has_names:
         return _judge_claim(votes, {_BY_NAME: named})
+    # Folders such as 2026 or 20260101 are dates, not class numbers.
+    if numbered and from_folders:
+        numbered = any(int(name) <= len(votes.classes) for name in votes.names)
     if numbered and (not has_names or set(named) == {UNKNOWN}):
         readings = {_BY_NUMBER: [int(name) for name in votes.names]}
         if from_folders and len(votes.names) == len(votes.classes):
@@ -130,11 +140,13 @@ def _judge_unnamed(votes: Votes) -> _Outcome:
     """No label is a class's name, so the folders may be classes or not."""
     in_order = list(range(len(votes.names)))
     as_many = len(votes.names) == len(votes.classes)
-    suspects = [row for row, name in enumerate(votes.names) if _plain(name) in _OUTLIER_NAMES]
+    suspects = [row for row, name in enumerate(votes.names) if suggests_outliers(name)]
     if as_many and votes.bears_out(in_order):
         # A network may well have been trained with a class called "other".
         unfit = [row for row in suspects if votes.share(row, row) < CLEAR_MAJORITY]
-        return _Outcome(in_order, problem=_strangers_problem(votes, unfit) if unfit else None)
+        if unfit:
+            return _Outcome(in_order, problem=_strangers_problem(votes, unfit))
+        return _Outcome(in_order, _weak_folders_note(votes, in_order))
     if strangers := suspects or votes.strangers():
         return _Outcome(None, problem=_strangers_problem(votes, strangers))
     if (order := votes.best_order()) is not None:
@@ -148,11 +160,26 @@ def _judge_unnamed(votes: Votes) -> _Outcome:
         agree = f"Only {votes.agreement(in_order):.1%} of the labels agree with the network"
         return _Outcome(None, problem=_chance_problem(f"{agree}, in their sorted order", votes))
     note = (
-        f"The folders are not the network's classes (predicted: {_pairs(votes, votes.favourites)})"
+        f"The folders match no classes for certain (predicted: {_pairs(votes, votes.favourites)})"
         ", so they were ignored and the network's predictions used. If they should match, check "
         "the folder names and the export's --classes, --size, --mean and --std."
     )
     return _Outcome(None, note)
+
+
+def _weak_folders_note(votes: Votes, reading: list[int]) -> str | None:
+    """Without class names, a weak class and a folder of something else look alike."""
+    weak = [
+        f"{votes.names[row]} as class {votes.classes[reading[row]]} "
+        f"({votes.share(row, reading[row]):.0%})"
+        for row in votes.weak_rows(reading)
+    ]
+    if not weak:
+        return None
+    return (
+        f"The folders were taken as the classes in sorted order, but the network seldom agrees "
+        f"with {_listed(weak, 6)}. Export with --classes to be sure what each one is."
+    )
 
 
 def _strangers_problem(votes: Votes, rows: list[int]) -> str:

@@ -25,7 +25,7 @@ class Prepared:
     name: str
     label: Label
     pixels: Array
-    # The largest value of a 16-bit file that does not state its depth.
+    # The largest value of a 16-bit file whose depth neither it nor the recipe states.
     brightest: int | None = None
 
 
@@ -68,7 +68,7 @@ def _prepare(
     try:
         if not isinstance(source, np.ndarray) and not isinstance(recipe, VectorRecipe):
             source = decode(source)
-            if isinstance(source, DeepImage) and source.stated_depth is None:
+            if isinstance(source, DeepImage) and not (source.stated_depth or recipe.bit_depth):
                 brightest = source.brightest
         return Prepared(index, sample.name, sample.label, recipe.prepare(source, bgr), brightest)
     except InputError as error:

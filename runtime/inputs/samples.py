@@ -30,6 +30,8 @@ class Dataset:
     size: int | None
     # For a folder: each subfolder that holds images, as the names that lead to it.
     folders: frozenset[tuple[str, ...]] = frozenset()
+    # Which of those names is the label.
+    label_level: int = 0
 
 
 def read_labels(labels: Any, count: int, name: str) -> list[Label]:

@@ -19,6 +19,7 @@ _MARGIN = 0.05
 _ENOUGH_IMAGES, _NEARLY_ALL = 8, 0.75
 # A label's images are scattered if no class takes this share of what is usual for the others.
 _SCATTERED = 0.6
+_FEW_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,24 @@ class Votes:
         """
         purity = self.counts.max(axis=1) / self.counts.sum(axis=1)
         usual = float(np.median(purity))
+        # Among many classes some are always weak, so only a surplus of labels shows a stranger.
+        telling = len(self.names) > len(self.classes) or len(self.classes) <= _FEW_CLASSES
+        if not (telling and usual >= CLEAR_MAJORITY and self._beats_chance(self.favourites)):
+            return []
         taken, found = set(), []
         for row in np.argsort(-purity, kind="stable").tolist():
-            scattered = purity[row] < _SCATTERED * usual
-            if self.favourites[row] in taken or scattered:
-                found.append(row)
-            else:
+            if self.favourites[row] not in taken and purity[row] >= _SCATTERED * usual:
                 taken.add(self.favourites[row])
-        mostly_classes = usual >= CLEAR_MAJORITY and len(taken) > max(1, len(found))
-        return sorted(found) if mostly_classes and self._beats_chance(self.favourites) else []
+            elif self.counts[row].sum() >= _ENOUGH_IMAGES:
+                found.append(row)
+        mostly_classes = len(taken) > max(1, len(self.names) - len(taken))
+        return sorted(found) if mostly_classes else []
+
+    def weak_rows(self, reading: Sequence[int]) -> list[int]:
+        """The rows whose images agree with `reading` far less often than the others' do."""
+        shares = np.array([self.share(row, number) for row, number in enumerate(reading)])
+        enough = self.counts.sum(axis=1) >= _ENOUGH_IMAGES
+        return list(np.flatnonzero(enough & (shares < _SCATTERED * np.median(shares))).tolist())
 
     def _beats_chance(self, reading: Sequence[int], least: float = _GUESSED_KAPPA) -> bool:
         """Folders such as cam1 and cam2 agree with two classes half the time."""

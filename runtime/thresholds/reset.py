@@ -8,6 +8,7 @@ from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
 from runtime.features import Features, join
+from runtime.inputs.bit_depth import check_range_is_used
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
 from runtime.inputs.samples import Dataset
 from runtime.thresholds.scenes import balanced_rows, group_scenes, layouts
@@ -16,22 +17,26 @@ from runtime.thresholds.threshold import Threshold, check_enough
 # From prepared inputs to the network's outputs, with their scores and p-values.
 Judge = Callable[[list[Array]], dict[str, Array]]
 
-# Measured on a CIFAR-10 ResNet-20: dimming, JPEG compression and mild noise have up to 27% of the
-# frames flagged at this rate, CIFAR-100 has 43%, and textures 90%.
-_REFERENCE_RATE, _MOST_FLAGGED = 0.05, 1 / 3
+# Measured on a CIFAR-10 ResNet-20: dimming, JPEG compression and slight blur or noise have 7% to
+# 17% of the frames flagged at this rate, CIFAR-100 has 43%, and textures 90%.
+_REFERENCE_RATE, _MOST_FLAGGED = 0.05, 0.25
 # As a multiple of the distance from the median score to the threshold. Those mild changes raise
-# the threshold by up to 0.95 of it, and a tenth of textures among good frames by 1.8.
-_MOST_RISE = 1.25
+# the threshold by up to 0.6 of it, and a tenth of textures among good frames by 1.8.
+_MOST_RISE = 0.9
+# A rare frame's p-value is below this share of the rate, or is the lowest of all.
+_RARE = 0.2
 # Fewer far frames than this may be chance.
-_FEWEST_FAR_FRAMES = 4
+_FEWEST_FAR_FRAMES = 3
 
 
 def threshold_from(
     dataset: Dataset, network: Network, judge: Judge, rate: float, bgr: bool, independent: bool
 ) -> tuple[Threshold, list[str]]:
     """Return the threshold, and the reason for each file that was skipped."""
+    brightest: list[int] = []
 
     def work(chunk: list[Prepared]) -> Iterator[tuple[Features[Array], Array, float, float]]:
+        brightest.extend(item.brightest for item in chunk if item.brightest is not None)
         inputs = [item.pixels for item in chunk]
         judged, cells = judge(inputs), layouts(inputs)
         features = network.features_among(judged)
@@ -47,6 +52,7 @@ def threshold_from(
     skipped = [result.reason for result in results if isinstance(result, Skipped)]
     frames = [result for result in results if not isinstance(result, Skipped)]
     check_enough(dataset.name, len(frames), len(frames), rate)
+    check_range_is_used(dataset.name, brightest)
     parts, cells, scores, p_values = zip(*frames, strict=True)
     features = join(parts)
     if not features.finite().all():
@@ -75,8 +81,8 @@ def _refuse_junk_among_them(name: str, ascending: Array, p_values: Array, rate: 
     """Where more frames than the rate lie far out, the new threshold would lie among them."""
     # A standalone file does not give up its threshold, but its p-values show where that lies.
     median, cutoff = np.interp([-0.5, -min(rate, _REFERENCE_RATE)], -p_values, ascending)
-    # Some scorers have long tails, so a far frame must also be rarer than calibration has seen.
-    rare = p_values <= max(rate / 5, p_values.min())
+    # Some scorers have long tails, so a far frame must also be a rare one.
+    rare = p_values <= max(rate * _RARE, p_values.min())
     far = np.count_nonzero(rare & (ascending > cutoff + _MOST_RISE * (cutoff - median)))
     if far >= max(_FEWEST_FAR_FRAMES, rate * len(ascending)):
         raise InputError(

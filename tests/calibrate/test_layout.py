@@ -23,6 +23,17 @@ def test_an_unknown_folder_is_refused_or_left_out(network, folder, command):
     assert calibrate(network, folder, scorer="energy", ood=[unknown]).images == 80
 
 
+@pytest.mark.parametrize("sites", [["site1"], ["site1", "site2"]])
+def test_an_unknown_folder_is_found_at_any_level(network, tmp_path, sites):
+    for site in sites:
+        save_folder(tmp_path / "images" / site, IMAGES, LABELS)
+    unknown = save_folder(tmp_path / "images/site1/unknown", noise(20))
+    with pytest.raises(InputError, match="unknown"):
+        calibrate(network, tmp_path / "images")
+    result = calibrate(network, tmp_path / "images", scorer="energy", ood=[unknown])
+    assert result.images == 80 * len(sites)
+
+
 def test_a_recording_inside_the_data_is_left_out_of_it(network, tmp_path):
     folder = save_folder(tmp_path / "images", IMAGES)
     day2 = save_folder(folder / "day2", stripes(30, 6)[0])
@@ -37,11 +48,14 @@ def test_one_folder_cannot_play_two_parts(network, folder, role):
 
 
 @pytest.mark.parametrize("parent", ["", "images"])
-def test_a_root_with_its_training_split_is_refused(network, tmp_path, parent):
+@pytest.mark.parametrize(
+    "splits", [("train", "val", "test"), ("train2017", "val2017"), ("Training", "holdout")]
+)
+def test_a_root_with_its_training_split_is_refused(network, tmp_path, parent, splits):
     root = tmp_path / "flowers"
-    for split in ("train", "val", "test"):
+    for split in splits:
         save_folder(root / parent / split, IMAGES, LABELS)
-    with pytest.raises(InputError, match=f"Point at {root / parent / 'val'} instead"):
+    with pytest.raises(InputError, match=f"Point at {root / parent / splits[1]} instead"):
         calibrate(network, root)
 
 

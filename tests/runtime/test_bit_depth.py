@@ -97,6 +97,12 @@ def test_values_beyond_the_depth_and_unexplained_arrays_are_refused():
         ImageRecipe(16, 16).prepare(deepened(GREY, 12))
 
 
+def test_colours_whose_low_bits_cannot_be_read_are_refused():
+    numbers = " ".join(map(str, deepened(COLOUR, 12).ravel()))
+    with pytest.raises(InputError, match="reads only 8"):
+        ImageRecipe(16, 16, bit_depth=12).prepare(f"P3 16 16 65535 {numbers}".encode())
+
+
 def test_calibration_asks_for_the_depth_and_the_files_keep_it(module, network, tmp_path):
     images, folder = stripes(60, 3)[0], tmp_path / "images"
     folder.mkdir()

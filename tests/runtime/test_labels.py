@@ -54,6 +54,16 @@ def test_one_swap_among_many_classes_is_refused():
     assert "n007 as output 8, n008 as output 7" in matched(names, outputs, names).problem
 
 
+def test_weak_classes_among_many_are_no_strangers():
+    folders, classes = [f"n{number:02}" for number in range(96)], list(map(str, range(100)))
+    outputs = [None if number % 10 == 0 else number for number in range(96)]
+    assert matched(folders, outputs, classes, each=10).problem is None
+
+
+def test_an_unnamed_folder_that_the_network_seldom_agrees_with_is_named():
+    assert "metal as class 0" in matched(["metal", *"pqrs"], [None, 1, 2, 3, 4], "01234").notes[0]
+
+
 def test_a_weak_class_or_network_is_no_swap():
     assert matched(list("abcde"), [0, 1, 2, 3, 3], "abcde").problem is None
     assert matched(list("abcde"), [0, 1, None, None, None], "abcde", each=60).problem is None
@@ -68,6 +78,7 @@ def test_a_weak_class_or_network_is_no_swap():
         ([*"abc", "unknown"], [0, 1, 2, 1], NUMBERS[:3], "unknown"),
         ([*"abcd", "scraps"], [0, 1, 2, 3, None], NUMBERS[:4], "scraps"),
         ([*"abc", "unknown"], [0, 1, 2, None], NUMBERS[:4], "unknown"),
+        (["good", "unknown_objects"], [None, None], NUMBERS[:4], "unknown_objects"),
         (["good", "OOD"], [None, None], NUMBERS[:4], "OOD"),
     ],
 )
@@ -97,7 +108,11 @@ def test_labels_at_chance_are_refused(classes, label):
 
 @pytest.mark.parametrize(
     ("folders", "outputs"),
-    [(["monday", "tuesday"], [None, None]), ([f"clip{i}" for i in range(12)], [0, 1, 2] * 4)],
+    [
+        (["monday", "tuesday"], [None, None]),
+        (["20260101", "20260102"], [None, None]),
+        ([f"clip{i}" for i in range(12)], [0, 1, 2] * 4),
+    ],
 )
 def test_folders_that_are_plainly_not_classes_are_named_and_ignored(folders, outputs):
     result = matched(folders, outputs, NUMBERS[:3])

@@ -17,15 +17,15 @@ SUFFIXES = [".onnx", ".ood.onnx"]
 
 @pytest.fixture(scope="module")
 def site(calibrated):
-    """Good frames, without the most typical ones, so that a fifth of them are flagged."""
+    """Good frames, without the most typical ones, so that about 13% of them are flagged."""
     p_values = Detector(calibrated).detect_batch(IMAGES).p_value
-    return IMAGES[p_values <= np.quantile(p_values, 0.25)]
+    return IMAGES[p_values <= np.quantile(p_values, 0.38)]
 
 
 @pytest.mark.parametrize("reset_from", SUFFIXES)
 def test_a_reset_threshold_serves_every_file(calibrated, site, tmp_path, reset_from):
     detector = Detector(calibrated.with_suffix(reset_from))
-    assert detector.detect_batch(site).is_ood.mean() > 0.1
+    assert detector.detect_batch(site).is_ood.mean() > 0.07
     detector.reset_threshold(site, independent=True)
     detector.save(tmp_path / "site.npz")
     write_standalone(calibrated, tmp_path / "site.npz", tmp_path / "site.onnx")
@@ -94,6 +94,16 @@ def test_the_command_writes_over_a_calibration_only(calibrated, tmp_path, comman
         assert status == 0 and out.startswith(f"skipped {good / 'damaged.png'}")
     verdict = Detector(opened, folder / "site.npz").detect(noise(1)[0])
     assert verdict.p_value == pytest.approx(1 / 61)
+
+
+def test_a_scorer_is_never_lost_to_a_reset(calibrated, tmp_path):
+    foreign = shutil.copy(ROOT / "tests/fixtures/v1/knn.ood.npz", tmp_path / "other.ood.npz")
+    own = shutil.copy(calibrated.with_suffix(".ood.npz"), tmp_path / "backup.npz")
+    for suffix, path in ((".onnx", foreign), (".ood.onnx", own)):
+        detector = Detector(calibrated.with_suffix(suffix))
+        detector.reset_threshold(IMAGES[:100])
+        with pytest.raises(InputError, match="would be lost"):
+            detector.save(path)
 
 
 def test_a_full_disk_leaves_the_earlier_file(calibrated, tmp_path, monkeypatch):
