@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
 import yaml  # type: ignore[import-untyped]
 
-from export.class_table import in_index_order, is_index, read_table
+from export.class_table import from_two_sides, in_index_order, is_index, read_table
 from export.options import ClassNames
 from runtime.errors import InputError, refusing
 from runtime.system.files import check_readable
@@ -16,6 +17,14 @@ from runtime.system.files import check_readable
 # Where a data set's or a model's configuration file keeps its names.
 _LIST_KEYS = ("names", "classes", "class_names", "labels", "id2label", "class_to_idx")
 _FORMS = 'Give ["cat", ...], {"0": "cat", ...} or {"cat": 0, ...}.'
+
+
+class _NamesLoader(yaml.BaseLoader):  # type: ignore[misc]
+    """Builds no objects and keeps names such as `no` and `007` as text, but tells 7 from '7'."""
+
+    def construct_scalar(self, node: Any) -> str | int:
+        is_number = not node.style and re.fullmatch(r"0|[1-9][0-9]*", node.value)
+        return int(node.value) if is_number else str(node.value)
 
 
 def read_class_names(given: ClassNames | None, count: int) -> list[str]:
@@ -49,9 +58,8 @@ def _read(path: Path, count: int) -> list[str]:
             return _from_data(json.loads(text), str(path))
     if _is_yaml(lines, path.suffix.lower()):
         with refusing(f"{path} is not a YAML list of classes", _FORMS):
-            # BaseLoader builds no objects, and keeps names such as `no` and `007` as text.
-            parsed = yaml.load(text, Loader=yaml.BaseLoader)
-        if not isinstance(parsed, str):
+            parsed = yaml.load(text, Loader=_NamesLoader)
+        if not isinstance(parsed, str | int):
             return _from_data(parsed, str(path))
     with refusing(f"{path} is not a table of classes", "Give one name a line."):
         return read_table(lines, count, str(path))
@@ -83,10 +91,14 @@ def _from_data(data: Any, where: str) -> list[str]:
     if not isinstance(data, Mapping):
         return list(map(str, entries))
     keys, values = list(map(str, data)), list(map(str, entries))
-    # Where both sides are digits, as in {"7": 0}, the side that is not text holds the indices.
-    values_are_numbers = not any(isinstance(entry, str) for entry in entries)
-    keys_are_text = all(isinstance(key, str) for key in data)
-    if all(map(is_index, keys)) and not (values_are_numbers and keys_are_text):
+    if all(map(is_index, keys + values)):
+        # In {"7": 0} and in {0: "7"}, the side that is not text holds the indices.
+        keys_are_text = any(isinstance(key, str) for key in data)
+        if keys_are_text == any(isinstance(entry, str) for entry in entries):
+            return from_two_sides(keys, values, where)
+        indices, names = (values, keys) if keys_are_text else (keys, values)
+        return in_index_order(indices, names, where)
+    if all(map(is_index, keys)):
         return in_index_order(keys, values, where)
     if all(map(is_index, values)):
         return in_index_order(values, keys, where)

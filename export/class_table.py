@@ -18,7 +18,15 @@ _MARKED = (
     r"(?P<name>.*\D)[:=]\s*(?P<index>\d+),?",
 )
 _SPACED = (r"(?P<index>\d+)\s+(?P<name>.+)", r"(?P<name>.+?)\s+(?P<index>\d+)")
+# A whole number that is no part of a word or a decimal, unlike those of "mp3" and "1.5 mm".
+_LONE_NUMBER = r"(?<![^\W_])(?<!\d\.)\d+(?![^\W_]|\.\d)"
+# What is left of a bullet, an arrow or a dash at either end of a name, but not the sign of "-5".
+_MARK = r"[-=>:|*\u2022\u2013\u2014\u2192]"
+_LEFTOVER_MARKS = (rf"{_MARK}(?!\d).*\w.*", rf".*\w.*{_MARK}")
+# Real lists repeat few names: ImageNet's has "crane" and "maillot" twice among 1,000.
+_MIN_DISTINCT_SHARE = 0.9
 _REMEDY = "Give one name a line, or a JSON list if the names themselves look like this."
+_KEEP_NUMBERS = "If the numbers belong to the names, give the names as a JSON list."
 
 
 def is_index(text: str) -> bool:
@@ -41,14 +49,37 @@ def in_index_order(indices: list[str], names: list[str], where: str) -> list[str
     return [name for _, name in sorted(zip(numbers, names, strict=True))]
 
 
+def from_two_sides(left: list[str], right: list[str], where: str) -> list[str]:
+    """Return the names where both sides are numbers, so that either could hold the indices."""
+    readings = [
+        in_index_order(indices, names, where)
+        for indices, names in ((left, right), (right, left))
+        if _counts_up(_numbers(indices))
+    ]
+    if readings and readings[0] != readings[-1]:
+        raise InputError(
+            f"{where} pairs numbers with numbers, and does not show which are the names and which "
+            "their indices. Give the names as a JSON list."
+        )
+    return readings[0] if readings else in_index_order(left, right, where)
+
+
 def read_table(lines: list[str], count: int, where: str) -> list[str]:
     """The names in `lines`, none of which is blank. `count` is how many the model needs."""
+    names = _names_in(lines, count, where)
+    _refuse_leftover_syntax(names, where)
+    return names
+
+
+def _names_in(lines: list[str], count: int, where: str) -> list[str]:
     for line in lines:
         if line.count('"') % 2 and re.search(r'(^|[,;\t])"', line):
             raise InputError(f"{where} leaves a quote open in {line!r}. Keep a name on one line.")
     if len(lines) == 1:  # all in one row
         row = max((_cells(lines[0], delimiter) for delimiter in _DELIMITERS), key=len)
-        return list(map(_unquoted, row))
+        cells = list(map(_unquoted, row))
+        _refuse_unread_indices(cells, where)
+        return cells
     for delimiter in _DELIMITERS:
         rows = [cells for line in lines if (cells := _cells(line, delimiter))]
         if (names := _from_columns(rows, delimiter, where)) is not None:
@@ -57,7 +88,51 @@ def read_table(lines: list[str], count: int, where: str) -> list[str]:
     for pattern in (*_MARKED, *_SPACED):
         if (names := _from_pattern(lines, pattern, where)) is not None:
             return names
-    return _without_indices(lines, count, where)
+    names = _without_indices(lines, count, where)
+    _refuse_unread_indices(names, where)
+    return names
+
+
+def _refuse_leftover_syntax(names: list[str], where: str) -> None:
+    """Refuse names that still hold part of a list's syntax, whatever its language."""
+    if len(names) < 2:
+        return
+    bracketed = _open_brackets(names[0]) > 0 > _open_brackets(names[-1])
+    assigned = re.match(r"[\w.]+\s*=", names[0]) and not any("=" in name for name in names[1:])
+    marked = any(all(re.fullmatch(mark, name) for name in names) for mark in _LEFTOVER_MARKS)
+    if bracketed or assigned or marked:
+        raise InputError(
+            f"{where} has code or punctuation around its names, as in {names[0]!r}. {_REMEDY}"
+        )
+
+
+def _refuse_unread_indices(names: list[str], where: str) -> None:
+    """Refuse names that are numbered in a way that no pattern here reads."""
+    numbered = [found for name in names if (found := [*re.finditer(_LONE_NUMBER, name)])]
+    if 2 * len(numbered) <= len(names):
+        return
+    for position in (0, -1):
+        matches = [found[position] for found in numbered]
+        numbers = [int(match[0]) for match in matches]
+        rests = [match.string[: match.start()] + match.string[match.end() :] for match in matches]
+        # Folders are often called 0_cat and 1_dog, and in that order no index is lost.
+        are_folders = numbers == sorted(numbers) and all(re.fullmatch(r"\w+", n) for n in names)
+        if _look_like_indices(numbers, rests, len(names)) and not are_folders:
+            raise InputError(
+                f"{where} seems to number its names in an unknown form: {matches[0].string!r}. "
+                f"Write each line as `0: cat`. {_KEEP_NUMBERS}"
+            )
+
+
+def _look_like_indices(numbers: list[int], names: list[str], line_count: int) -> bool:
+    """The numbers belong to the names in "1 star, 2 stars" and in "30 km/h, 7 up"."""
+    stems = {name.lower().removesuffix("s") for name in names}
+    nearly_count = min(numbers) <= 1 and max(numbers) <= line_count + 1
+    return nearly_count and 2 * len(stems) > len(names) > 1
+
+
+def _open_brackets(text: str) -> int:
+    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
 
 
 def _from_columns(rows: list[list[str]], delimiter: str, where: str) -> list[str] | None:
@@ -101,15 +176,19 @@ def _from_pattern(lines: list[str], pattern: str, where: str) -> list[str] | Non
         return None
     indices, names = [match["index"] for match in body], [_unquoted(m["name"]) for m in body]
     if pattern in _SPACED:
-        # The numbers belong to the names in "1 star, 2 stars" and in "30 km/h, 7 up".
-        numbers, stems = _numbers(indices), {name.lower().removesuffix("s") for name in names}
-        nearly_counts = min(numbers) <= 1 and max(numbers) <= len(lines) + 1
-        varied = 2 * len(stems) > len(names)
-        if not (nearly_counts and varied and len(body) > 1):
+        if not _look_like_indices(_numbers(indices), names, len(lines)):
             return None
+        if len(set(names)) < _MIN_DISTINCT_SHARE * len(names):
+            repeated = max(names, key=names.count)
+            raise InputError(
+                f"{where} repeats the name {repeated!r} if its numbers are indices. "
+                f"If they are, write each line as `0: cat`. {_KEEP_NUMBERS}"
+            )
     if not all(matches[-len(body) :]):
         odd = lines[matches.index(None, matches.index(body[0]))]
         raise InputError(f"{where} numbers most of its lines, but not {odd!r}. {_REMEDY}")
+    if all(is_index(match["name"]) for match in body):
+        return from_two_sides(indices, names, where)
     return in_index_order(indices, names, where)
 
 

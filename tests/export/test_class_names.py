@@ -83,10 +83,30 @@ def test_tables_and_yaml_give_the_names_in_index_order(tmp_path, content):
         ["16:9", "4:3"],
         ["[UNK]", "word", "[PAD]"],
         ["name", "date"],
+        ["0_cat", "1_dog", "2_bird"],
+        ["Healthy", "Stage 1", "Stage 2"],
+        ["0.5 mm", "1.5 cm", "2.5 m"],
+        ["(", "+", "-", "=", "x"],
+        ["<=50K", ">50K"],
+        ["-5 C", "-10 C"],
+        ["cat (young)", "baker's dog"],
     ],
 )
 def test_names_that_look_like_more_survive(tmp_path, names):
     assert read(tmp_path, "\n".join(names), len(names)) == names
+
+
+@pytest.mark.parametrize("folders", [["1", "10", *"23456789"], ["2", "3", "1"], ["2", "0", "1"]])
+def test_printed_mappings_of_numeric_folders_are_not_inverted(tmp_path, folders):
+    class_to_idx = {name: index for index, name in enumerate(folders)}
+    for mapping in (class_to_idx, dict(enumerate(folders))):
+        assert read(tmp_path, str(mapping), len(folders)) == folders
+
+
+def test_a_long_numbered_list_may_repeat_a_name(tmp_path):
+    names = [*"abcdefghij", "crane", "crane"]
+    lines = [f"{index} {name}" for index, name in enumerate(names)]
+    assert read(tmp_path, "\n".join(lines), len(names)) == names
 
 
 def test_yaml_names_stay_text(tmp_path):
@@ -105,6 +125,24 @@ def test_yaml_names_stay_text(tmp_path):
         ("0,1\n1,2\n2,0", "which column"),
         ("n01\ta\nn02\tb\nn03\tc", "several columns"),
         ("- id: 0\n- id: 1\n- id: 2", "not a plain list"),
+        ("{1: 0, 2: 1, 3: 2}", "numbers with numbers"),
+        ("1: 0\n2: 1\n3: 2", "numbers with numbers"),
+        ("classes = ['cat','dog','bird']", "code or punctuation"),
+        ("classes = cat, dog, bird", "code or punctuation"),
+        ("('cat',\n'dog',\n'bird')", "code or punctuation"),
+        ("dict_keys(['cat', 'dog', 'bird'])", "code or punctuation"),
+        ("0 -> cat\n1 -> dog\n2 -> bird", "code or punctuation"),
+        ("0 => cat\n1 => dog\n2 => bird", "code or punctuation"),
+        ("cat - 1\ndog - 0\nbird - 2", "code or punctuation"),
+        ("* cat\n* dog\n* bird", "code or punctuation"),
+        ('"0": "cat",\n"2": "dog",\n"1": "bird"', "unknown form"),
+        ("(0, 'cat')\n(2, 'dog')\n(1, 'bird')", "unknown form"),
+        ("Class 0: cat\nClass 2: dog\nClass 1: bird", "unknown form"),
+        ("[0] cat\n[1] dog\n[2] bird", "unknown form"),
+        ("1-cat\n2-dog\n3-bird", "unknown form"),
+        ("1_cat\n0_dog\n2_bird", "unknown form"),
+        ("cat:1, dog:0, bird:2", "unknown form"),
+        ("Grade 1\nGrade 2\nReject 3", "repeats the name 'Grade'"),
     ],
 )
 def test_ambiguous_tables_are_refused_with_the_cause(tmp_path, content, cause):
