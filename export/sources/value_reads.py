@@ -20,7 +20,9 @@ from runtime.errors import InputError
 
 _VALUE_READS = {"__bool__", "__int__", "__index__", "__float__", "__complex__", "__contains__"}
 _VALUE_READS |= {"item", "tolist", "numpy", "__array__", "__dlpack__"}
-_VALUE_READS |= {"equal", "allclose", "is_nonzero"}
+_VALUE_READS |= {"equal", "allclose", "is_nonzero", "__format__"}
+# These copy the numbers out of a list of tensors, unseen by any operator or trace.
+_CONSTRUCTORS = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
 _SIZE_READS = {"shape", "size", "numel", "nelement", "__len__", "__iter__"}
 # Operators whose number of results depends on the values, as does indexing with a mask.
 _SELECTIONS = ("nonzero", "masked_select", "unique", "_unique")
@@ -69,6 +71,7 @@ class _Flow(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.from_input, self.sized_by_input = _Marks(), _Marks()
         self.from_input.add(example)
+        self.scalars_taken = 0
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -78,6 +81,8 @@ class _Flow(TorchDispatchMode):
         takes_only_the_shape = name.startswith("new_") or name.endswith("_like")
         if not takes_only_the_shape and self.from_input.any_in((args, kwargs)):
             self.from_input.add(result)
+            if name == "_local_scalar_dense":
+                self.scalars_taken += 1
             masks = [t for t in tensors_in(args[1:]) if t.dtype == torch.bool]
             if name.startswith(_SELECTIONS) or (name == "index" and self.from_input.any_in(masks)):
                 self.sized_by_input.add(result)
@@ -99,14 +104,21 @@ class _Reads(TorchFunctionMode):
             name = getattr(func.__self__, "__name__", "")
         reads_value = name in _VALUE_READS and self._flow.from_input.any_in(args)
         reads_size = name in _SIZE_READS and self._flow.sized_by_input.any_in(args)
-        if reads_value or reads_size:
+        lists = [a for a in (*args, *(kwargs or {}).values()) if isinstance(a, list | tuple)]
+        copies_values = name in _CONSTRUCTORS and self._flow.from_input.any_in(lists)
+        if reads_value or reads_size or copies_values:
             self.refusal = InputError(
                 f"its code reads the input's values in Python ({_calling_line()}), so an exported "
                 "graph would repeat one input's branch or number for all others. Use tensor "
                 "operations such as torch.where, or move that step out of the model."
             )
             raise self.refusal
-        return func(*args, **kwargs or {})
+        taken_before = self._flow.scalars_taken
+        result = func(*args, **kwargs or {})
+        # A function that takes a tensor as a number, as torch.full does, passes its value on.
+        if self._flow.scalars_taken > taken_before:
+            self._flow.from_input.add(result)
+        return result
 
 
 def _calling_line() -> str:

@@ -63,6 +63,11 @@ READS = {
     "equal": lambda x: x if torch.equal(x, x.clamp(max=50)) else -x,
     "count": lambda x: -x if len(x[x > 50]) else x,
     "shape of a selection": lambda x: -x if (x > 50).nonzero().shape[0] else x,
+    "new tensor": lambda x: x * 2 if torch.tensor([x.mean()]) < -1.2 else x,
+    "new tensor by keyword": lambda x: x - torch.as_tensor(data=[[x.mean()]]),
+    "typed tensor": lambda x: x * 2 if torch.FloatTensor([x.mean()]) < -1.2 else x,
+    "filled tensor": lambda x: x * 2 if torch.full((1,), x.mean()) < -1.2 else x,
+    "text": lambda x: x * 2 if float(f"{x.mean():.3f}") < -1.2 else x,
     "buffer": through_a_buffer,
     "caught": caught,
 }
@@ -89,6 +94,7 @@ HARMLESS = {
     "shape": lambda x: x if x.shape[-1] == 16 and len(x) > 0 else -x,
     "constant": lambda x: x * torch.ones(3).to(x).sum().item() / 3,
     "like": lambda x: x if torch.ones_like(x).all() and not x.new_zeros(1) else -x,
+    "tensor of a shape": lambda x: torch.as_tensor(x) * torch.tensor([x.shape[-1]]) / 16,
     "where": lambda x: torch.where(x.mean((1, 2, 3), keepdim=True) < -1.2, x + 1, x),
 }
 
