@@ -1,9 +1,10 @@
 """The class that applications use."""
 
+import io
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,12 @@ from runtime.calibration import VERDICT_OUTPUTS, Calibration, SiteThreshold
 from runtime.engine.backend import Device, Providers
 from runtime.engine.network import Network
 from runtime.errors import InputError
-from runtime.formats.calibration_file import check_replaceable, dump_calibration, load_calibration
+from runtime.formats.calibration_file import (
+    check_replaceable,
+    dump_calibration,
+    load_calibration,
+    parse_calibration,
+)
 from runtime.inputs.data import Data, is_one_input, open_data
 from runtime.inputs.pixels import Input
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
@@ -58,23 +64,13 @@ class Detector:
     ) -> None:
         if channel_order.lower() not in ("rgb", "bgr"):
             raise InputError(f'channel_order must be "rgb" or "bgr", not {channel_order!r}.')
-        self._bgr = channel_order.lower() == "bgr"
-        self._device = Device(device, threads, providers)
-        self._network = Network(network, self._device)
-        self._classes = np.array(self._network.info.classes, object)
-        self._calibration: Calibration | None = None
-        # For a standalone file, the threshold that replaces its own.
-        self._site: SiteThreshold | None = None
-        if self._bgr and not self._network.info.takes_images:
-            raise InputError(f"{network} takes no images, so it has no channel order.")
-        if standalone := self._network.standalone:
-            self._members, self._scenes = standalone.members, standalone.scenes
-            self._rate = standalone.false_alarm_rate
-            if calibration is not None:
-                self._use(load_site_threshold(Path(calibration), self._network))
-        else:
-            path = Path(calibration or companion(self._network.path, "npz"))
-            self._use(load_calibration(path, self._network.path, self._network.hash))
+        opened = Network(network, Device(device, threads, providers))
+        self._open(opened, bgr=channel_order.lower() == "bgr")
+        if opened.standalone is None:
+            path = Path(calibration or companion(opened.path, "npz"))
+            self._use(load_calibration(path, opened.path, opened.hash))
+        elif calibration is not None:
+            self._use(load_site_threshold(Path(calibration), opened))
         if false_alarm_rate is not None:
             self.false_alarm_rate = false_alarm_rate
 
@@ -179,16 +175,40 @@ class Detector:
         write_files({Path(path): content})
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_network": (self._network.path, self._network.content)}
+        # Plain values and the files' contents, so that a pickle depends on no other class.
+        calibration = self._calibration or self._site
+        return {
+            "path": str(self._network.path),
+            "content": self._network.content,
+            "device": astuple(self._network.device),
+            "bgr": self._bgr,
+            "calibration": calibration and dump_calibration(calibration),
+            "rate": self._rate,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        path, content = state["_network"]
-        self._network = Network(path, self._device, content)
+        network = Network(state["path"], Device(*state["device"]), state["content"])
+        self._open(network, state["bgr"])
+        if state["calibration"]:
+            self._use(parse_calibration(io.BytesIO(state["calibration"]), network.path, ""))
+        self._rate = state["rate"]
+
+    def _open(self, network: Network, bgr: bool) -> None:
+        if bgr and not network.info.takes_images:
+            raise InputError(f"{network.path} takes no images, so it has no channel order.")
+        self._network, self._bgr = network, bgr
+        self._classes = np.array(network.info.classes, object)
+        # A network gets a calibration. A standalone file has its own, whose threshold a site's
+        # may replace.
+        self._calibration: Calibration | None = None
+        self._site: SiteThreshold | None = None
+        if standalone := network.standalone:
+            self._members, self._scenes = standalone.members, standalone.scenes
+            self._rate = standalone.false_alarm_rate
 
     @property
     def _workers(self) -> int:
-        return self._device.threads or cores()
+        return self._network.device.threads or cores()
 
     @property
     def _blank(self) -> Array:

@@ -41,8 +41,9 @@ class Fitted:
     ) -> Calibration:
         """Return what a calibration file holds of this fit."""
         fit_id = identify_fit(network_hash, self.name, [self.threshold.scores])
-        own = (self.name, self.scorer, self.threshold)
-        return Calibration(*own, rate, network_hash, fit_id, frames or Frames())
+        return Calibration(
+            self.name, self.scorer, self.threshold, rate, network_hash, fit_id, frames or Frames()
+        )
 
 
 def assign_folds(labels: Array, scenes: Array) -> Array:

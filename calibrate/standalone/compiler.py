@@ -20,7 +20,7 @@ from runtime.errors import InputError
 from runtime.features import Features
 from runtime.formats.calibration_file import load_calibration
 from runtime.formats.checksum import with_checksum
-from runtime.formats.metadata import StandaloneInfo
+from runtime.formats.metadata import StandaloneInfo, read_info
 from runtime.inputs.pixels import MAX_PIXELS
 from runtime.inputs.recipes import ImageRecipe, Recipe
 from runtime.system.files import StrPath, check_writable, companion, write_files
@@ -47,7 +47,7 @@ def write_standalone(
         raise InputError(f"{path} exists and is not a standalone detector. Choose another name.")
     opened = Network(network)
     fitted = load_calibration(Path(calibration), opened.path, opened.hash)
-    frames = fitted.frames or _frames_of_earlier_file([path, companion(opened.path, "onnx")])
+    frames = fitted.frames or _frames_of(companion(opened.path, "onnx"))
     if frame_size is not None:
         frames = replace(frames, size=tuple(frame_size))
     if frame_bgr is not None:
@@ -56,12 +56,12 @@ def write_standalone(
     write_files({path: compile_standalone(opened, replace(fitted, frames=frames), probes)})
 
 
-def _frames_of_earlier_file(paths: list[Path]) -> Frames:
+def _frames_of(standalone: Path) -> Frames:
     """A calibration of version 1 does not record its frames, but its standalone file does."""
-    for path in paths:
-        if path.exists() and (info := Network(path).standalone):
-            return Frames(tuple(info.frame_size), info.frame_bgr)
-    return Frames()
+    if not standalone.exists():
+        return Frames()
+    _, info = read_info(standalone.read_bytes(), standalone)
+    return Frames(tuple(info.frame_size), info.frame_bgr) if info else Frames()
 
 
 def check_frames(recipe: Recipe, frames: Frames) -> None:

@@ -5,7 +5,7 @@ import json
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -51,8 +51,15 @@ def read_calibration(path: Path, remedy: str) -> Calibration | SiteThreshold:
     if not path.exists():
         raise InputError(f"{path} does not exist. {remedy}")
     check_readable(path)
+    return parse_calibration(path, path, remedy)
+
+
+def parse_calibration(
+    file: Path | BinaryIO, path: Path, remedy: str
+) -> Calibration | SiteThreshold:
+    """Read a calibration file's content. `path` is what messages call it."""
     with refusing(f"{path} is damaged or is not a calibration", remedy):
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             if "header.npy" not in archive.namelist():
                 raise InputError(f"{path} is not a calibration. `python -m calibrate` writes one.")
             if sum(entry.file_size for entry in archive.infolist()) > MAX_MODEL_BYTES:

@@ -80,7 +80,8 @@ def _refuse_other_images(name: str, p_values: Array) -> None:
 def _refuse_junk_among_them(name: str, ascending: Array, p_values: Array, rate: float) -> None:
     """Where more frames than the rate lie far out, the new threshold would lie among them."""
     # A standalone file does not give up its threshold, but its p-values show where that lies.
-    median, cutoff = np.interp([-0.5, -min(rate, _REFERENCE_RATE)], -p_values, ascending)
+    rising_p, falling_scores = p_values[::-1], ascending[::-1]
+    median, cutoff = np.interp([0.5, min(rate, _REFERENCE_RATE)], rising_p, falling_scores)
     # Some scorers have long tails, so a far frame must also be a rare one.
     rare = p_values <= max(rate * _RARE, p_values.min())
     far = np.count_nonzero(rare & (ascending > cutoff + _MOST_RISE * (cutoff - median)))
