@@ -1,7 +1,7 @@
 """The model under test, both as a PyTorch module and as an exported network."""
 
 import argparse
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from export import export
+from export.arguments import add_export_options
 from export.input_spec import InputSpec
-from export.options import PRECISIONS, TARGETS, Options
-from export.sources.load import is_timm_name
+from export.options import Options, Preset
+from export.sources.load import is_timm_name, source_kind
 from export.sources.torch_file import download_timm, read_checkpoint
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.data import Data
+from runtime.inputs.recipes import parse_size
 from runtime.system.files import MAX_CHECKPOINT_BYTES, check_readable
 
 _EXPORT_OPTIONS = {field.name for field in fields(Options)}
@@ -30,7 +32,7 @@ class Subject:
 
     path: Path
     info: NetworkInfo
-    # None for an ONNX source, which the PyTorch baselines cannot run.
+    # None for ONNX, TorchScript and .pt2, which the PyTorch baselines cannot run.
     module: nn.Module | None
 
     def tensor(self, inputs: Array) -> Tensor:
@@ -40,7 +42,7 @@ class Subject:
 
     def require_module(self) -> nn.Module:
         if self.module is None:
-            raise InputError("The PyTorch baselines need a checkpoint or a timm name, not ONNX.")
+            raise InputError("The PyTorch baselines need a checkpoint or a timm name.")
         return self.module
 
     def head(self) -> tuple[Array, Array]:
@@ -53,40 +55,47 @@ class Subject:
 
 def add_model_arguments(parser: argparse.ArgumentParser, several: bool = False) -> None:
     """Add the model, or `several`, and export's options."""
-    add = parser.add_argument_group("the model, as for export").add_argument
-    add("model", nargs="+" if several else None, help="a checkpoint, an ONNX file or a timm name")
-    add("--arch")
-    add("--mean", type=float, nargs="+")
-    add("--std", type=float, nargs="+")
-    add("--size", type=int)
-    add("--bn-layers", type=int)
-    add("--bn-deepest", action="store_true")
-    add("--precision", choices=PRECISIONS, default="fp32")
-    add("--target", choices=TARGETS, default="x86")
-    add("--winograd", action="store_true")
+    add = parser.add_argument
+    add("model", nargs="+" if several else None, help="whatever export takes")
     add("--keep-classes", type=int, nargs="+", metavar="N", help="keep these rows of the head")
+    add_export_options(parser)
 
 
 def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> Subject:
-    """Export the model into `folder`. `data` is what int8 is calibrated on."""
+    """Export the model into `folder`. Without --data, int8 is calibrated on `data`."""
     options: dict[str, Any] = {k: v for k, v in vars(args).items() if k in _EXPORT_OPTIONS}
-    options["data"] = data if args.precision != "fp32" else None
-    module = None
+    if "size" in options:
+        options["size"] = parse_size(options["size"])
+    if options.get("precision", "fp32") != "fp32":
+        options.setdefault("data", data)
+    module, path = None, Path(args.model)
     if is_timm_name(args.model):
         module = download_timm(args.model)
-    elif not args.model.endswith(".onnx"):
-        path = Path(args.model)
+    else:
         check_readable(path, MAX_CHECKPOINT_BYTES)
-        safetensors = path.suffix == ".safetensors"
-        module, _, preset, _ = read_checkpoint(path, Options(arch=options.pop("arch")), safetensors)
-        for name in ("mean", "std", "size", "crop_fraction", "interpolation") if preset else ():
-            options[name] = options.get(name) or getattr(preset, name)
+        if (kind := source_kind(path)) in ("checkpoint", "safetensors"):
+            reading = Options(**{n: options.pop(n) for n in ("arch", "weights") if n in options})
+            reading = replace(reading, trust=options.get("trust", False))
+            module, _, preset, _ = read_checkpoint(path, reading, kind == "safetensors")
+            options = _from_preset(preset, options.get("resize", "crop")) | options
     if module is not None:
         module.eval().requires_grad_(False)
     if args.keep_classes:
         _keep_rows(module, args.keep_classes)
     result = export(args.model if module is None else module, folder / "model.onnx", **options)
     return Subject(result.path, result.info, module)
+
+
+def _from_preset(preset: Preset | None, resize: str) -> dict[str, Any]:
+    """A module no longer knows the usual preprocessing of the checkpoint that it came from."""
+    names = [
+        "mean",
+        "std",
+        "size",
+        "interpolation",
+        *(["crop_fraction"] if resize == "crop" else []),
+    ]
+    return {name: getattr(preset, name) for name in names} if preset else {}
 
 
 def _keep_rows(module: nn.Module | None, rows: list[int]) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # The exit status of a calibration that works, but has problems. 1 is a refusal, and 2 argparse's.
 DO_NOT_SHIP = 3
+_MOST_NAMED = 20
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _print(result)
             problems = result.problems
             if not problems:
-                print(f"Next: python -m runtime {shlex.quote(network)} PHOTOS/")
+                print(f"Next: python -m runtime {shlex.quote(str(result.standalone))} PHOTOS/")
         if problems:
             print("error: Do not ship this yet. See the warnings above.", file=sys.stderr)
         return DO_NOT_SHIP if problems else 0
@@ -68,6 +69,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--ood", action="append", metavar="DATA", help="outliers to fit and test on; may repeat")
     add(
+        "--accept",
+        action="append",
+        metavar="DATA",
+        help="images that were flagged or set aside, but are good; may repeat",
+    )
+    add(
         "--check",
         metavar="DATA",
         help="a separate recording to measure false alarms on; alone, it checks NAME.ood.npz",
@@ -90,10 +97,15 @@ def _print_each(label: str, texts: list[str]) -> None:
 def _print(result: "Calibrated") -> None:
     _print_each("WARNING", result.problems)
     _print_each("skipped", result.skipped)
+    _print_each("set aside", result.set_aside[:_MOST_NAMED])
+    if len(result.set_aside) > _MOST_NAMED:
+        _print_each("", [f"and {len(result.set_aside) - _MOST_NAMED} more, which the report names"])
     images = f"{result.images} images"
     if result.scenes < result.images:
         images += f", about {result.scenes} distinct scenes"
     images += "; no labels" if result.accuracy is None else f"; accuracy {result.accuracy:.1%}"
+    if result.accepted:
+        images += f"; and on {result.accepted} accepted images"
     _print_each("fitted", [f"{result.scorer} on {images}"])
     _print_each("false alarms", [f"expect {result.expected_false_alarms},"])
     _print_each("", ["if the network was not trained on these images"])

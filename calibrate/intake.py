@@ -1,72 +1,134 @@
 """Turn the user's data sets into a FitSet, refusing those that cannot calibrate."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
+from calibrate.checks.junk import find_junk
 from calibrate.checks.normalisation import check_normalisation
-from calibrate.features.copies import CHANGED, CORRUPTED, JITTERED, Plan, Quota
+from calibrate.features.camera import strong_changes
+from calibrate.features.copies import CHANGED, CORRUPTED, JITTERED, Plan, Quota, with_copies
 from calibrate.features.data_sets import DataSets
 from calibrate.features.extract import Extraction, extract
 from calibrate.features.fit_set import FitSet
 from calibrate.methods import METHODS
 from calibrate.options import Options
+from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
 from runtime.features import join
 from runtime.inputs.labels import match_labels
-from runtime.thresholds.scenes import group_scenes
+from runtime.thresholds.scenes import balanced_rows, group_scenes
 from runtime.thresholds.threshold import check_enough
 
 _FEWEST_OUTLIERS = 5
 # Enough corrupted copies for the report, where the scorer is not fitted on them.
 _FOR_THE_REPORT = Quota(2, 660)
+_NORMALISATION_SAMPLE = 128
 
 
 @dataclass(frozen=True)
 class Intake:
-    """The calibration images, ready to fit on, with what the user should know about them."""
+    """The calibration images, ready to fit on, with what the user should know about them.
+
+    images, fit_set: the same rows, which are DATA's and then --accept's.
+    set_aside, scenes_set_aside: DATA's images that stand far outside the rest, and their scenes.
+    """
 
     images: Extraction
     fit_set: FitSet
+    set_aside: Extraction
+    scenes_set_aside: Array
     notes: list[str]
     skipped: list[str]
 
 
 def take_in(network: Network, sets: DataSets, scorers: list[str], options: Options) -> Intake:
-    """Extract and check DATA and --ood, with the copies that these scorers learn from."""
-    good, rate = sets.good, options.false_alarm_rate
-    if good.size is not None:
-        check_enough(good.name, good.size, good.size, rate)
-    images = extract(network, good, _plan(scorers, options), options.progress)
-    if options.ignore_labels:
-        images.labels = [None] * len(images.labels)
+    """Extract and check DATA, --accept and --ood, with the copies that these scorers learn from."""
+    name, rate = sets.good.name, options.false_alarm_rate
+    if sets.good.size is not None:
+        check_enough(name, sets.good.size, sets.good.size, rate)
+    images, accepted, vouched = _read(network, sets, options)
+    scenes = group_scenes(images.features, images.layouts, options.independent)
+    own_rows = np.flatnonzero(~accepted)
+    check_enough(name, len(own_rows), len(np.unique(scenes[own_rows])), rate)
+    # An idle camera's frames would outvote the other images in both checks.
+    voters = own_rows[balanced_rows(scenes[own_rows])]
     if not options.keep_normalisation:
-        rows = np.array(list(images.kept))
-        labels = [images.labels[row] for row in rows]
-        check_normalisation(network, list(images.kept.values()), images.features.take(rows), labels)
+        _check_normalisation(network, images, voters)
     # After that check, because right labels match nothing under the wrong mean and std.
-    predicted = images.features.logits.argmax(axis=1)
-    labelling = match_labels(images.labels, predicted, network.info.classes)
-    if labelling.problem:
-        raise InputError(f"{good.name}: {labelling.problem}")
+    labels, notes = _class_numbers(name, images, voters, network.info.classes)
+    found = replace(FitSet.of(images.features, labels), scenes=scenes, accepted=accepted)
 
-    fit_set = images.fit_set(labelling.labels, options.independent)
-    check_enough(good.name, len(fit_set), len(np.unique(fit_set.scenes)), rate)
+    junk = find_junk(found, images.layouts, vouched)
+    set_aside, sound = images.take(np.flatnonzero(junk)), np.flatnonzero(~junk)
+    if junk.any():
+        images = images.take(sound)
+        found = found.take(sound, images.features)
+        check_enough(f"Without its junk, {name}", len(sound), found.counted_scenes, rate)
+
+    sources = {row: images.kept[row] for row in found.fitted_rows if row in images.kept}
+    fit_set = with_copies(found, network, sources, _plan(scorers, options), options.progress)
     if options.flag_camera_changes:
         fit_set = replace(fit_set, corrupted=fit_set.corrupted.followed_by(fit_set.changed))
-    outliers = [extract(network, item, progress=options.progress) for item in sets.outliers]
+    outliers = [extract(network, item, options.progress) for item in sets.outliers]
     if outliers:
         fit_set = _with_outliers(fit_set, [item.name for item in sets.outliers], outliers, options)
     skipped = [reason for item in (images, *outliers) for reason in item.skipped]
-    return Intake(images, fit_set, labelling.notes, skipped)
+    return Intake(images, fit_set, set_aside, scenes[junk], notes, skipped)
+
+
+def _read(network: Network, sets: DataSets, options: Options) -> tuple[Extraction, Array, Array]:
+    """Return all images, which come from --accept alone, and which --accept holds.
+
+    An accepted image that DATA holds too is a sample like any other, and counts as one of DATA's.
+    """
+    own = extract(network, sets.good, options.progress, keep=True)
+    if options.ignore_labels:
+        own = own.without_labels()
+    further, vouched_digests = [], set()
+    known = {record.digest for record in own.records}
+    for dataset in sets.accepted:
+        extra = extract(network, dataset, options.progress, keep=True).without_labels()
+        digests = [record.digest for record in extra.records]
+        further.append(extra.take(np.flatnonzero([digest not in known for digest in digests])))
+        known.update(digests)
+        vouched_digests.update(digests)
+    images = reduce(Extraction.followed_by, further, own)
+    vouched = np.array([record.digest in vouched_digests for record in images.records])
+    return images, np.arange(len(images)) >= len(own), vouched
+
+
+def _check_normalisation(network: Network, images: Extraction, voters: Array) -> None:
+    kept = np.intersect1d(voters, list(images.kept))
+    rows = np.sort(np.random.default_rng(0).permutation(kept)[:_NORMALISATION_SAMPLE])
+    sample = images.take(rows)
+    check_normalisation(network, list(sample.kept.values()), sample.features, sample.labels)
+
+
+def _class_numbers(
+    name: str, images: Extraction, voters: Array, classes: list[str]
+) -> tuple[Array, list[str]]:
+    """Return each image's class, negative where it is unknown, and notes on how that was read."""
+    labels = images.labels
+    row_of_each_label = {label: row for row, label in enumerate(labels) if label is not None}
+    rows = np.union1d(voters, np.fromiter(row_of_each_label.values(), int))
+    given = [labels[row] for row in rows]
+    labelling = match_labels(given, images.features.logits[rows].argmax(axis=1), classes)
+    if labelling.problem:
+        raise InputError(f"{name}: {labelling.problem}")
+    class_of = dict(zip(given, labelling.labels.tolist(), strict=True))
+    return np.array([class_of.get(label, -1) for label in labels]), labelling.notes
 
 
 def _plan(scorers: list[str], options: Options) -> Plan:
     methods = [METHODS[name] for name in scorers]
-    jitter = any(method.uses_jitter for method in methods) and not options.flag_camera_changes
     corrupted = CORRUPTED if any(method.uses_outliers for method in methods) else _FOR_THE_REPORT
-    return Plan(JITTERED if jitter else Quota(), corrupted, CHANGED, thumbnails=True)
+    if options.flag_camera_changes:
+        return Plan(Quota(), corrupted, CHANGED, strong_changes)
+    jittered = JITTERED if any(method.uses_jitter for method in methods) else Quota()
+    return Plan(jittered, corrupted, CHANGED)
 
 
 def _with_outliers(

@@ -13,6 +13,7 @@ class Options:
     scorer: "fused", or another name from docs/scorers.md.
     false_alarm_rate: the share of in-distribution inputs to flag.
     ood: a list of outlier sets, to fit on and to measure detection on.
+    accept: a list of sets of images that were flagged or set aside, but are good.
     check: in-distribution inputs from a separate recording, to measure false alarms on.
     frame_size: (width, height) of the frames that the standalone file should resize itself.
     frame_bgr: the standalone file takes BGR frames.
@@ -36,3 +37,4 @@ class Options:
     keep_normalisation: bool = False
     device: str = "cpu"
     progress: bool = False
+    accept: Sequence[Data] = ()

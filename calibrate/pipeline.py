@@ -8,14 +8,15 @@ import numpy as np
 from calibrate.checks.findings import excess_alarms
 from calibrate.checks.rates import Rate
 from calibrate.checks.recording import Checked, check_recording
-from calibrate.features.data_sets import open_data_sets, outlier_sets, paths_among
-from calibrate.intake import take_in
+from calibrate.features.data_sets import as_list, open_data_sets, paths_among
+from calibrate.intake import Intake, take_in
 from calibrate.methods import METHODS
-from calibrate.methods.crossfit import cross_fit
+from calibrate.methods.crossfit import Fitted, cross_fit
 from calibrate.options import Options
 from calibrate.report.page import render_report
 from calibrate.result import Calibrated, summarise
 from calibrate.standalone.compiler import check_frames, compile_standalone
+from runtime.arrays import Array
 from runtime.calibration import Frames
 from runtime.engine.backend import Device
 from runtime.engine.network import Network
@@ -48,7 +49,8 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     frames = Frames(tuple(map(int, np.ravel(settings.frame_size or ()))), settings.frame_bgr)
     check_frames(opened.info.recipe, frames)
     _check_camera_changes(opened, settings)
-    inputs = paths_among([network, data, settings.check, *outlier_sets(settings)])
+    further = [settings.check, *as_list(settings.ood), *as_list(settings.accept)]
+    inputs = paths_among([network, data, *further])
     for kind in ("npz", "onnx", "html"):
         check_writable(companion(opened.path, kind), inputs)
     sets = open_data_sets(data, settings, opened.info.classes)
@@ -62,7 +64,7 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     checked = check_recording(opened, calibration, sets.check, settings) if sets.check else None
     result = summarise(opened, intake, fitted, checked, settings)
 
-    examples = list(intake.images.kept.values())[: _EXAMPLES[opened.info.precision]]
+    examples = _examples(intake, chosen, _EXAMPLES[opened.info.precision])
     report = render_report(result, opened, intake, chosen, settings)
     write_files(
         {
@@ -98,6 +100,13 @@ def check_existing(network: StrPath, data: Data, **options: Any) -> tuple[Checke
     return checked, excess_alarms(calibration.false_alarm_rate, checked.false_alarms)
 
 
+def _examples(intake: Intake, fitted: Fitted, count: int) -> list[Array]:
+    """Images from the whole range of scores, to check the standalone file on."""
+    kept = intake.images.kept
+    by_score = sorted(kept, key=lambda row: fitted.held_out["images"][row])
+    return [kept[by_score[round(place)]] for place in np.linspace(0, len(kept) - 1, count)]
+
+
 def _check_camera_changes(network: Network, options: Options) -> None:
     """Only a scorer that learns from corrupted copies can learn to flag camera changes."""
     if not options.flag_camera_changes:
@@ -109,7 +118,7 @@ def _check_camera_changes(network: Network, options: Options) -> None:
             f"{options.scorer} cannot learn to flag camera changes. "
             "Use --scorer fused or bn-logistic, or leave out --flag-camera-changes."
         )
-    if options.scorer == "bn-logistic" and outlier_sets(options):
+    if options.scorer == "bn-logistic" and as_list(options.ood):
         raise InputError(
             "With --ood, bn-logistic learns from those outliers alone. "
             "Use --scorer fused, or leave out --flag-camera-changes or --ood."
@@ -135,4 +144,4 @@ def _scorers(network: Network, options: Options) -> list[str]:
             else "is unknown"
         )
         raise InputError(f"The scorer {options.scorer} {why}. Choose from: {', '.join(usable)}.")
-    return usable if outlier_sets(options) else [options.scorer]
+    return usable if as_list(options.ood) else [options.scorer]

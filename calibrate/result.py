@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calibrate.checks import findings
-from calibrate.checks.rates import Rate, expected_rate, rates_by_kind
+from calibrate.checks.long_scenes import long_scenes_note
+from calibrate.checks.rates import Rate, expected_rate, rates_by_class, rates_by_kind
 from calibrate.checks.recording import Checked
 from calibrate.intake import Intake
 from calibrate.methods.crossfit import Fitted
@@ -36,6 +37,10 @@ class Calibrated:
     problems: list[str]
     notes: list[str]
     skipped: list[str]
+    # The names of DATA's images that stand far outside the rest, and played no part.
+    set_aside: list[str]
+    # How many images came from `accept` alone.
+    accepted: int
 
 
 def summarise(
@@ -50,23 +55,27 @@ def summarise(
     changes = rates_by_kind(chosen, fit_set, "changed", rate)
     corruptions = rates_by_kind(chosen, fit_set, "corrupted", rate)
     detected = {name: rates_by_kind(f, fit_set, "outliers", rate) for name, f in fitted.items()}
+    classes, by_class = network.info.classes, rates_by_class(chosen, fit_set, rate)
     measured = checked.false_alarms if checked else None
     unwanted_changes = {} if options.flag_camera_changes else changes
     notes = [
-        findings.training_set_note(fit_set),
         *intake.notes,
+        findings.set_aside_note(len(intake.set_aside)),
+        long_scenes_note(intake, chosen, rate),
         findings.camera_changes_note(rate, unwanted_changes),
-        findings.missing_classes_note(fit_set, network.info.classes),
+        findings.flagged_classes_note(rate, {classes[c]: by_class[c] for c in by_class}),
+        findings.rare_classes_note(fit_set, classes),
+        findings.missing_classes_note(fit_set, classes),
         findings.precision_note(network.info.target, options.device),
     ]
-    threshold = chosen.threshold
+    threshold, accepted = chosen.threshold, int(fit_set.accepted.sum())
     return Calibrated(
         calibration=companion(network.path, "npz"),
         standalone=companion(network.path, "onnx"),
         report=companion(network.path, "html"),
         scorer=options.scorer,
         false_alarm_rate=rate,
-        images=len(fit_set),
+        images=len(fit_set) - accepted,
         scenes=threshold.scenes,
         accuracy=findings.accuracy(fit_set),
         expected_false_alarms=expected_rate(rate, len(threshold.scores), threshold.scenes),
@@ -77,4 +86,6 @@ def summarise(
         problems=findings.excess_alarms(rate, measured),
         notes=[note for note in notes if note],
         skipped=intake.skipped + (checked.skipped if checked else []),
+        set_aside=[record.name for record in intake.set_aside.records],
+        accepted=accepted,
     )

@@ -20,10 +20,8 @@ from export.earlier_files import write_network
 from export.graph import serialise, sizes
 from export.input_spec import InputSpec, settle_input
 from export.options import Options
-from export.passes.batch_norm import (
-    choose,
-    find_layers,
-)
+from export.passes.batch_norm import choose, find_layers
+from export.passes.channel_taps import DEPTHS
 from export.passes.finish import finish, require_standard_operators
 from export.passes.head import HEAD
 from export.passes.image_input import NORMALISATION
@@ -57,6 +55,8 @@ class Exported:
     self_check_error: float
     precision_change: PrecisionChange | None
     notes: list[str]
+    # The width of `early` and `deep` together, or 0 for a model without feature maps or tokens.
+    tap_size: int
 
 
 @dataclass(frozen=True)
@@ -186,10 +186,13 @@ def _rewrite(trial: _Trial, options: Options, path: Path) -> tuple[bytes, Export
     finish(model, info.to_metadata())
     content, change = serialise(model), None
     error = self_check(content, trial.probes, expected)
-    latent_size = sizes(graph.outputs[1])[1] or 0
+    widths = {output.name: sizes(output)[1] or 0 for output in graph.outputs}
+    latent_size, tap_size = widths["latent"], sum(widths.get(name, 0) for name in DEPTHS)
     if options.precision != "fp32":
         content, change = reduce_precision(model, info, trial.examples)
     notes = [*source.notes, ending.note] if ending else list(source.notes)
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")
-    return content, Exported(path, info, latent_size, dict(spec.assumed), error, change, notes)
+    return content, Exported(
+        path, info, latent_size, dict(spec.assumed), error, change, notes, tap_size
+    )

@@ -9,13 +9,14 @@ from export.graph import claim_name
 from export.input_spec import InputSpec
 from export.options import Options
 from export.passes.batch_norm import Layer, fold_batch_norm, spell_out_batch_norm
+from export.passes.bn_taps import add_bn_taps
+from export.passes.channel_taps import add_channel_taps
 from export.passes.enlarge_gates import enlarge_gates
 from export.passes.free_batch import free_batch
 from export.passes.head import expose_latent
 from export.passes.image_input import take_bytes
 from export.passes.pad_channels import pad_channels
 from export.passes.repeat_tokens import repeat_tokens
-from export.passes.taps import add_taps
 from export.passes.winograd import use_winograd
 from runtime.inputs.recipes import ImageRecipe
 
@@ -66,20 +67,23 @@ PASSES: dict[str, tuple[Pass, ...]] = {
         Pass(lambda job: fold_batch_norm(job.model, job.layers)),
         Pass(lambda job: pad_channels(job.model), when=lambda job: job.fp32),
         Pass(lambda job: enlarge_gates(job.model), when=lambda job: job.fp32),
-        Pass(lambda job: add_taps(job.model, job.layers)),
+        Pass(lambda job: add_bn_taps(job.model, job.layers)),
+        Pass(lambda job: add_channel_taps(job.model)),
         *_LAST,
     ),
     "arm": (
         *_FIRST,
         Pass(lambda job: fold_batch_norm(job.model, job.layers)),
-        Pass(lambda job: add_taps(job.model, job.layers)),
+        Pass(lambda job: add_bn_taps(job.model, job.layers)),
+        Pass(lambda job: add_channel_taps(job.model)),
         *_LAST,
     ),
     "cuda": (
         *_FIRST,
         Pass(lambda job: repeat_tokens(job.model), when=lambda job: job.spec.takes_images),
         Pass(lambda job: fold_batch_norm(job.model, job.layers, scale_first=job.fp32)),
-        Pass(lambda job: add_taps(job.model, job.layers, few_kernels=True)),
+        Pass(lambda job: add_bn_taps(job.model, job.layers, few_kernels=True)),
+        Pass(lambda job: add_channel_taps(job.model, few_kernels=True)),
         Pass(
             lambda job: spell_out_batch_norm(job.model),
             when=lambda job: job.options.precision != "int8",

@@ -7,6 +7,7 @@ import numpy as np
 from runtime.features import Features
 from runtime.formats.stored import stored, stored_as
 from runtime.scorers import Scorer
+from runtime.scorers.derived import predicted_class
 from runtime.scorers.ops import Ops, Tensor
 from runtime.thresholds.threshold import Threshold
 
@@ -64,7 +65,7 @@ class Calibration:
         broken = total - total
         score = xp.where_zero(broken, explained["score"], _WORST_SCORE)
         return explained | {
-            "label": xp.argmax(x.logits),
+            "label": x.once(predicted_class, xp),
             "confidence": xp.where_zero(broken, confidence, 0.0),
             "score": score,
             "p_value": self.threshold.p_value(xp, score),

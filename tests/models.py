@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from runtime.engine.network import Network
+from runtime.scorers.derived import CHANNEL_TAPS
 from tests.pictures import blotches
 
 
@@ -71,8 +72,13 @@ def assert_matches_hooks(path, module, skip=()):
     expected = by_hooks(module, images, network.info.mean, network.info.std)
     for rows in (slice(1), slice(7)):
         outputs = network.backend.run(np.ascontiguousarray(images[rows]))
-        assert set(outputs) - set(skip) == set(expected) - set(skip)
+        assert set(outputs) - {*skip, *CHANNEL_TAPS} == set(expected) - set(skip)
         for name in set(expected) - set(skip):
             np.testing.assert_allclose(
                 outputs[name], expected[name][rows], 1e-3, 1e-3, err_msg=name
             )
+    # Which tensors the channel taps read is test_channel_taps.py's business. In any model, a row
+    # must belong to its own image.
+    alone = network.backend.run(np.ascontiguousarray(images[3:4]))
+    for name in set(CHANNEL_TAPS) & set(outputs):
+        np.testing.assert_allclose(alone[name], outputs[name][3:4], 1e-3, 1e-3, err_msg=name)

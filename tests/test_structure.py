@@ -28,12 +28,13 @@ FIELDS = {
     runtime.Verdicts: VERDICT,
     export.Options: "arch mean std bgr size resize crop_fraction interpolation bit_depth classes "
     "weights logits trust bn_layers bn_deepest precision data target winograd",
-    export.Exported: "path info latent_size assumed self_check_error precision_change notes",
+    export.Exported: "path info latent_size assumed self_check_error precision_change notes "
+    "tap_size",
     calibrate.Options: "scorer false_alarm_rate ood check frame_size frame_bgr flag_camera_changes "
-    "independent ignore_labels keep_normalisation device progress",
+    "independent ignore_labels keep_normalisation device progress accept",
     calibrate.Calibrated: "calibration standalone report scorer false_alarm_rate images scenes "
     "accuracy expected_false_alarms checked_false_alarms detected corruptions camera_changes "
-    "problems notes skipped",
+    "problems notes skipped set_aside accepted",
 }
 PARAMETERS = {
     runtime.Detector: "network calibration device threads channel_order false_alarm_rate providers",
@@ -90,7 +91,7 @@ MAY_IMPORT = {
     "export": GRAPHS,
     "export/sources": GRAPHS | TORCH,
     "export/architectures": GRAPHS | TORCH,
-    "calibrate": GRAPHS | {"calibrate", "sklearn", "tqdm", "jinja2", "matplotlib"},
+    "calibrate": GRAPHS | {"calibrate", "sklearn", "threadpoolctl", "tqdm", "jinja2", "matplotlib"},
 }
 # What calibrate must not take from export, since it loads torch.
 NEEDS_TORCH = ("export.sources", "export.architectures", "export.pipeline")

@@ -38,6 +38,7 @@ def fit_peers(
         "Mahalanobis": peer.Mahalanobis(same),
         "RMD": peer.RMD(same),
         "KNN": peer.KNN(same, k=min(50, len(latent))),
+        "KNN, k = 5": peer.KNN(same, k=5),
         "ViM": peer.ViM(same, principal, head.weight, head.bias),
         "fDBD": peer.fDBD(same, head),
         "NCI": peer.NCI(same, head),

@@ -36,30 +36,40 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     if args.odin_images and study.subject.module is not None:
         results[f"{PREFIX}ODIN"] = _odin(study, args.odin_images)
     means = {name: overall(result) for name, result in results.items()}
-    ranked = sorted(results, key=lambda name: means[name]["FPR95"])
+    missed = {name: _misses(result, study.near) for name, result in results.items()}
+    ranked = sorted(results, key=lambda name: missed[name]["misses"])
     best = next(name for name in ranked if name.startswith(PREFIX))
     title = f"Means over {len(study.outliers)} sets and {args.draws} draws of {study.size} images"
-    yield Table(title, {name: means[name] for name in ranked})
+    yield Table(title, {name: means[name] | missed[name] for name in ranked})
     for metric in METRICS:
         yield Table(f"{metric} by outlier set", {n: by_set(results[n], metric) for n in ranked})
-    ours, theirs = means["fused"]["FPR95"], means[best]["FPR95"]
+    ours, theirs = missed["fused"]["misses"], missed[best]["misses"]
     row = {"fused": ours, "peer": theirs, "ratio": ours / theirs if theirs else "undefined"}
     accuracy = np.mean(study.inliers.features.logits.argmax(axis=1) == study.inliers.labels)
     labelled = (
         {"classifier accuracy": 100 * float(accuracy)} if study.inliers.labelled.all() else {}
     )
-    yield Table("Mean FPR95 against the best peer", {best: row | labelled}, digits=2)
+    yield Table("Misses against the best peer", {best: row | labelled}, digits=2)
     if args.plot:
         curves = _by_size(study, [*_PLOTTED, best])
         plot_sizes(args.plot, curves)
         yield Table("Mean FPR95 by calibration size", curves)
 
 
+def _misses(results: Results, near: list[str]) -> dict[str, float]:
+    """The mean FPR95, in which the near sets together weigh as much as the far ones."""
+    far = overall({name: row for name, row in results.items() if name not in near})["FPR95"]
+    if not near:
+        return {"misses": far}
+    close = overall({name: results[name] for name in near})["FPR95"]
+    return {"near FPR95": close, "far FPR95": far, "misses": (close + far) / 2}
+
+
 def _compare(study: Study, size: int, only: list[str] | None = None) -> dict[str, Results]:
     head, runs = study.subject.head(), defaultdict(list)
     for draw in study.draws(size):
         scores = fit_ours(draw.fit_set, [n for n in METHODS if only is None or n in only])
-        scores |= fit_peers(draw.fit_set.features, draw.fit_set.labels, *head)
+        scores |= fit_peers(draw.drawn.features, draw.drawn.labels, *head)
         for name, score in scores.items():
             if only is None or name in only:
                 runs[name].append(evaluate(score, draw.test.features, study.outliers))
@@ -84,6 +94,6 @@ def _odin(study: Study, count: int) -> Results:
     test = next(study.draws()).test_rows
     inliers = score(study.inlier_paths, test[spread_rows(len(test), 3 * count)])
     return {
-        name: measure(inliers, score([path], spread_rows(len(study.outliers[name]), count)))
-        for name, path in study.outlier_paths.items()
+        name: measure(inliers, score(paths, spread_rows(len(study.outliers[name]), count)))
+        for name, paths in study.outlier_paths.items()
     }

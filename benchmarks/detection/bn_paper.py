@@ -104,7 +104,7 @@ def _multi_pass(
     def outliers(name: str, start: int, size: int) -> Array:
         if name in noise:
             return noise[name][start : start + size]
-        return study.pixels([study.outlier_paths[name]], np.arange(start, start + size))
+        return study.pixels(study.outlier_paths[name], np.arange(start, start + size))
 
     calibration = subject.tensor(study.pixels(study.inlier_paths, draw.calibration_rows))
     normal = calibration[-count:]
@@ -112,7 +112,7 @@ def _multi_pass(
         np.concatenate([outliers(name, 0, count // 2) for name in (crops, "gaussian")])
     )
     settings = search_odin(module, std, normal, odd)
-    lee = MultiLayerMahalanobis(module, std, calibration[:-count], draw.fit_set.labels[:-count])
+    lee = MultiLayerMahalanobis(module, std, calibration[:-count], draw.drawn.labels[:-count])
     columns = np.vstack([in_batches(lee, x) for x in (normal, odd)])
     weigh = make_pipeline(StandardScaler(), LogisticRegression())
     weigh.fit(columns, np.arange(len(columns)) >= len(normal))

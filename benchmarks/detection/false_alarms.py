@@ -3,15 +3,14 @@
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.detection.study import Study, add_study_arguments, load_study
+from benchmarks.detection.study import Study, add_study_arguments, as_calibrated, load_study
 from benchmarks.table import Table
 from calibrate.features.camera import add_noise, expose
-from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota
+from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota, with_copies
 from calibrate.features.extract import extract
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.crossfit import Fitted, cross_fit
@@ -20,7 +19,6 @@ from runtime.errors import InputError
 from runtime.features import Features
 from runtime.inputs.samples import Dataset, Sample
 from runtime.scorers import score_all
-from runtime.thresholds.scenes import group_scenes
 
 _FRAMES = 10
 
@@ -103,13 +101,12 @@ def _on_scenes(study: Study, count: int, splits: int) -> Iterator[float]:
     images = study.pixels(study.inlier_paths, rows)
     samples = (Sample("frame", _frame(image, random)) for image in images for _ in range(_FRAMES))
     jittered, corrupted = (Quota(quota.each, 4 * quota.total) for quota in (JITTERED, CORRUPTED))
-    plan = Plan(jittered, corrupted)
-    found = extract(study.network, Dataset("scenes", samples, total * _FRAMES), plan)
-    pool = found.fit_set(np.repeat(study.inliers.labels[rows], _FRAMES), independent=True)
+    found = extract(study.network, Dataset("scenes", samples, total * _FRAMES), keep=True)
+    pool = FitSet.of(found.features, np.repeat(study.inliers.labels[rows], _FRAMES))
+    pool = with_copies(pool, study.network, found.kept, Plan(jittered, corrupted))
     for _ in range(splits):
         chosen = np.repeat(random.permutation(total) < count, _FRAMES)
-        fit_set = pool.take(np.flatnonzero(chosen))
-        grouped = replace(fit_set, scenes=group_scenes(fit_set.features, found.layouts[chosen]))
+        grouped = as_calibrated(pool.take(np.flatnonzero(chosen)), found.layouts[chosen])
         yield _share(_fit(grouped), pool.features.take(~chosen), 0.05)
 
 

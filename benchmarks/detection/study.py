@@ -4,16 +4,18 @@ import argparse
 import hashlib
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from benchmarks.subject import Subject, add_model_arguments, load_subject
-from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota
+from calibrate.checks.junk import find_junk
+from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota, with_copies
 from calibrate.features.extract import Extraction, extract
 from calibrate.features.fit_set import Extras, FitSet
 from runtime.arrays import Array
@@ -23,13 +25,24 @@ from runtime.features import Features
 from runtime.inputs.data import open_data
 from runtime.inputs.labels import match_labels
 from runtime.inputs.samples import Dataset
+from runtime.thresholds.scenes import group_scenes
+
+Result = TypeVar("Result")
+
+_USUAL_SIZE, _SHARE_WITH_TEST, _FEWEST = 2000, 0.8, 40
+_CHANGED = Quota(1, 600)
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One split of the inliers."""
+    """One split of the inliers.
+
+    fit_set: the drawn images as calibration would take them, in scenes and without junk.
+    drawn: all of them, which is what other people's detectors are fitted on.
+    """
 
     fit_set: FitSet
+    drawn: FitSet
     test: FitSet
     calibration_rows: Array
     test_rows: Array
@@ -37,52 +50,64 @@ class Draw:
 
 @dataclass(frozen=True)
 class Study:
-    """The features of all inliers and outliers, from which calibration sets are drawn."""
+    """The features of all inliers and outliers, from which calibration sets are drawn.
+
+    test_start: the row at which --test begins, or None if the inliers that are not drawn test.
+    near: the names of the outlier sets that are near ones.
+    """
 
     subject: Subject
     network: Network
     inliers: FitSet
+    layouts: Array
+    test_start: int | None
     outliers: dict[str, Features[Array]]
+    near: list[str]
     size: int
     draw_count: int
     inlier_paths: list[Path]
-    outlier_paths: dict[str, Path]
+    outlier_paths: dict[str, list[Path]]
 
     def draws(self, size: int | None = None, count: int | None = None) -> Iterator[Draw]:
-        """The first draw calibrates on the first images; the others on random ones."""
+        """Without --test, the first draw calibrates on the first images. All others are random."""
         total = len(self.inliers)
         for seed in range(count or self.draw_count):
             random = np.random.default_rng(seed)
-            first = np.append(random.permutation(self.size), np.arange(self.size, total))
-            order = random.permutation(total) if seed else first
-            own, test = map(np.sort, np.split(order, [size or self.size]))
-            fit_set = replace(self.inliers.take(own), changed=Extras.none(self.inliers.features))
-            yield Draw(fit_set, self.inliers.take(test), own, test)
+            if self.test_start is None and seed == 0:
+                order = np.append(random.permutation(self.size), np.arange(self.size, total))
+            else:
+                order = random.permutation(self.test_start or total)
+            own, rest = map(np.sort, np.split(order, [size or self.size]))
+            test = rest if self.test_start is None else np.arange(self.test_start, total)
+            drawn = replace(self.inliers.take(own), changed=Extras.none(self.inliers.features))
+            fit_set = as_calibrated(drawn, self.layouts[own])
+            yield Draw(fit_set, drawn, self.inliers.take(test), own, test)
 
     def pixels(self, paths: list[Path], rows: Array) -> Array:
         """These rows' prepared inputs, in order of row, for the multi-pass methods."""
-        samples, wanted = chain.from_iterable(open_data(path).samples for path in paths), set(rows)
-        prepare = self.network.recipe.prepare
+        prepare, wanted = self.network.recipe.prepare, set(rows)
+        samples = _open_together(paths).samples
         return np.stack([prepare(s.source) for row, s in enumerate(samples) if row in wanted])
 
 
-@dataclass(frozen=True)
-class _FirstOnly(Quota):
-    """A single draw needs copies of its own images alone."""
-
-    images: int = 0
-
-    def serials(self, index: int, size: int | None) -> range:
-        return super().serials(index, self.images) if index < self.images else range(0)
+def as_calibrated(fit_set: FitSet, layouts: Array) -> FitSet:
+    """Return the images grouped into scenes, and without those that calibration sets aside."""
+    grouped = replace(fit_set, scenes=group_scenes(fit_set.features, layouts))
+    junk = find_junk(grouped, layouts, vouched=grouped.accepted)
+    return grouped.take(np.flatnonzero(~junk)) if junk.any() else grouped
 
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options that name the model and its data."""
     add_model_arguments(parser)
     add = parser.add_argument_group("the data").add_argument
-    add("--inliers", type=Path, nargs="+", required=True, metavar="DATA", help="taken in turn")
-    add("--ood", type=Path, nargs="+", required=True, metavar="DATA")
-    add("--calibration-size", type=int, default=2000, metavar="N", help="the other inliers test")
+    sets = partial(add, type=Path, nargs="+", metavar="DATA")
+    sets("--inliers", required=True, help="taken in turn, to draw calibration images from")
+    sets("--test", default=[], help="inliers to test on (default: those that are not drawn)")
+    sets("--ood", required=True, help="sets of outliers; with --near, the far ones")
+    sets("--ood-together", default=[], help="these count as one further set of --ood")
+    sets("--near", default=[], help="sets of near outliers, such as unknown classes")
+    add("--calibration-size", type=int, metavar="N", help="default: 2000, or 80%% with --test")
     add("--draws", type=int, default=5, help="calibration sets to average over (default: 5)")
     add("--cache", type=Path, metavar="FOLDER", help="keep features here, as pickles, between runs")
 
@@ -91,43 +116,90 @@ def load_study(args: argparse.Namespace, folder: Path) -> Study:
     """Export the model into `folder`, and extract the features of every set."""
     if args.draws < 1:
         raise InputError("--draws must be at least 1.")
-    sizes = [open_data(path).size or 0 for path in (*args.inliers, *args.ood)]
-    total, size = sum(sizes[: len(args.inliers)]), args.calibration_size
-    if not 40 <= size < total:
-        raise InputError(f"--calibration-size must be 40 to {total - 1}, to leave inliers to test.")
+    outlier_paths = _named([*args.near, *args.ood])
+    near = list(outlier_paths)[: len(args.near)]
+    if args.ood_together:
+        outlier_paths["together"] = args.ood_together
+    for paths in outlier_paths.values():
+        _open_together(paths)
+    pool = _open_together(args.inliers).size or 0
+    size = args.calibration_size or (round(_SHARE_WITH_TEST * pool) if args.test else _USUAL_SIZE)
+    most = pool if args.test else pool - 1
+    if not _FEWEST <= size <= most:
+        raise InputError(
+            f"--calibration-size must be {_FEWEST} to {most}, to leave inliers to test."
+        )
+
     subject = load_subject(args, folder, args.inliers[0])
     network = Network(subject.path, ONE_THREAD)
-    # Any draw of `size` images then comes with as many copies as `calibrate` would make for it.
-    jittered, corrupted = (Quota(q.each, q.total * total // size) for q in (JITTERED, CORRUPTED))
-    plan = Plan(jittered, corrupted, changed=Quota(1, 900))
-    if args.draws == 1:
-        jittered, corrupted = (_FirstOnly(q.each, q.total, size) for q in (JITTERED, CORRUPTED))
-        plan = Plan(jittered, corrupted)
-    features = partial(_features, network, args.cache)
-    pool = features(args.inliers, plan)
-    labels = match_labels(pool.labels, pool.features.logits.argmax(axis=1), network.info.classes)
+    cached = partial(_cached, args.cache, network)
+    inlier_paths, test_start = [*args.inliers, *args.test], pool if args.test else None
+    # A single draw of the first images needs copies of those alone.
+    drawn_from = size if args.draws == 1 and not args.test else pool
+    inliers, layouts = cached(_inliers, inlier_paths, drawn_from, size, test_start or 0)
+    outliers = {name: cached(_outliers, paths) for name, paths in outlier_paths.items()}
+    return Study(
+        subject,
+        network,
+        inliers,
+        layouts,
+        test_start,
+        outliers,
+        near,
+        size,
+        args.draws,
+        inlier_paths,
+        outlier_paths,
+    )
+
+
+def _named(paths: list[Path]) -> dict[str, list[Path]]:
+    stems = [path.stem for path in paths]
+    return {path.stem if stems.count(path.stem) == 1 else str(path): [path] for path in paths}
+
+
+def _inliers(
+    network: Network, paths: list[Path], drawn_from: int, size: int, test_start: int
+) -> tuple[FitSet, Array]:
+    """Any `size` of the first `drawn_from` images get as many copies as calibration makes."""
+    found = _extract(network, paths, keep=True)
+    labels = match_labels(found.labels, found.features.logits.argmax(axis=1), network.info.classes)
     if labels.problem:
         raise InputError(labels.problem)
-    stems = [path.stem for path in args.ood]
-    paths = {p.stem if stems.count(p.stem) == 1 else str(p): p for p in args.ood}
-    outliers = {name: features([path], Plan()).features for name, path in paths.items()}
-    inliers = pool.fit_set(labels.labels)
-    return Study(subject, network, inliers, outliers, size, args.draws, args.inliers, paths)
+    quotas = (Quota(q.each, q.total * drawn_from // size) for q in (JITTERED, CORRUPTED))
+    to_draw = {row: pixels for row, pixels in found.kept.items() if row < drawn_from}
+    to_test = {row: pixels for row, pixels in found.kept.items() if row >= test_start}
+    fit_set = FitSet.of(found.features, labels.labels)
+    fit_set = with_copies(fit_set, network, to_draw, Plan(next(quotas), next(quotas)))
+    return with_copies(fit_set, network, to_test, Plan(changed=_CHANGED)), found.layouts
 
 
-def _features(network: Network, cache: Path | None, paths: list[Path], plan: Plan) -> Extraction:
-    key = repr((network.hash, [(path.resolve(), path.stat().st_mtime) for path in paths], plan))
-    file = cache and cache / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.pickle"
-    if file and file.exists():
-        cached: Extraction = pickle.loads(file.read_bytes())
-        return cached
-    parts = [open_data(path) for path in paths]
-    size = sum(part.size or 0 for part in parts)
-    dataset = Dataset(parts[0].name, chain.from_iterable(part.samples for part in parts), size)
-    found = extract(network, dataset, plan, progress=sys.stderr.isatty())
+def _outliers(network: Network, paths: list[Path]) -> Features[Array]:
+    return _extract(network, paths, keep=False).features
+
+
+def _extract(network: Network, paths: list[Path], keep: bool) -> Extraction:
+    found = extract(network, _open_together(paths), sys.stderr.isatty(), keep)
     if found.skipped:
         raise InputError(found.skipped[0])
-    if file:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(pickle.dumps(found))
     return found
+
+
+def _open_together(paths: list[Path]) -> Dataset:
+    parts = [open_data(path) for path in paths]
+    size = sum(part.size or 0 for part in parts)
+    return Dataset(parts[0].name, chain.from_iterable(part.samples for part in parts), size)
+
+
+def _cached(
+    cache: Path | None, network: Network, make: Callable[..., Result], paths: list[Path], *rest: int
+) -> Result:
+    if cache is None:
+        return make(network, paths, *rest)
+    key = repr((network.hash, [(path.resolve(), path.stat().st_mtime) for path in paths], rest))
+    file = cache / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.pickle"
+    if not file.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pickle.dumps(make(network, paths, *rest)))
+    result: Result = pickle.loads(file.read_bytes())
+    return result

@@ -16,8 +16,9 @@ from benchmarks.charts import plot_latency
 from benchmarks.speed.timing import Call, interleave, processor, synthetic_images
 from benchmarks.subject import Subject, add_model_arguments, load_subject
 from benchmarks.table import Cell, Table
-from calibrate.features.copies import Plan, Quota
+from calibrate.features.copies import Plan, Quota, with_copies
 from calibrate.features.extract import extract
+from calibrate.features.fit_set import FitSet
 from calibrate.methods.crossfit import cross_fit
 from calibrate.standalone.compiler import compile_standalone
 from runtime import Detector
@@ -77,12 +78,13 @@ def _gpu(device: str) -> str:
 def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, Subject]:
     default = {"bn_layers": None, "bn_deepest": False, "precision": "fp32", "winograd": False}
     variants: dict[str, Mapping[str, object]] = {"Detector": default}
-    parts = [] if args.bn_layers is None else [f"{args.bn_layers} layers"]
-    if args.precision != "fp32":
-        parts.append(args.precision)
+    given = default | vars(args)
+    parts = [] if given["bn_layers"] is None else [f"{given['bn_layers']} layers"]
+    if given["precision"] != "fp32":
+        parts.append(str(given["precision"]))
     if parts:
         variants[f"Detector, {', '.join(parts)}"] = {"winograd": False}
-    if args.winograd:
+    if given["winograd"]:
         variants["Detector, Winograd"] = default | {"winograd": True}
     subjects = {}
     for name, changes in variants.items():
@@ -97,8 +99,9 @@ def _calibrate(subject: Subject, device: str) -> None:
     """The default scorer on 500 images or one a class. Its size is all that matters here."""
     network, classes = Network(subject.path, Device(device, threads=1)), len(subject.info.classes)
     images = synthetic_images(max(500, classes), network.recipe.shape)
-    found = extract(network, open_data(images), Plan(corrupted=Quota(1, 55)))
-    fit_set = found.fit_set(np.arange(len(images)) % classes, independent=True)
+    found = extract(network, open_data(images), keep=True)
+    fit_set = FitSet.of(found.features, np.arange(len(images)) % classes)
+    fit_set = with_copies(fit_set, network, found.kept, Plan(corrupted=Quota(1, 55)))
     fitted = cross_fit(fit_set, ["fused"])["fused"]
     calibration = fitted.calibration(0.05, network.hash)
     standalone = compile_standalone(network, calibration, list(images[:2]))

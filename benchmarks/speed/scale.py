@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.detection.study import as_calibrated
 from benchmarks.speed.timing import processor
 from benchmarks.table import Table
 from calibrate.features.copies import CORRUPTED, JITTERED
@@ -19,7 +20,9 @@ from runtime.arrays import Array
 from runtime.features import Features
 from runtime.formats.calibration_file import dump_calibration
 from runtime.system.cores import cores
-from runtime.thresholds.scenes import group_scenes
+from runtime.thresholds.scenes import layouts
+
+_RESNET_50_TAPS = {"early": 1536, "deep": 6144, "levels": 8}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,11 +45,16 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
         latent = random.standard_normal((len(rows), args.dimensions), np.float32)
         latent = np.maximum(latent * spreads + means[labels[rows]], 0)
         statistics = 0.1 * random.standard_normal((2, len(rows), 53), np.float32)
+        taps = {
+            name: random.random((len(rows), width), np.float32) / width**0.5
+            for name, width in _RESNET_50_TAPS.items()
+        }
         return Features(
             logits=latent @ means.T / 100,
             latent=latent,
             bn_mean=statistics[0],
             bn_std=1 + statistics[1],
+            **taps,
         )
 
     def copies(count: int, kinds: int) -> Extras:
@@ -58,8 +66,8 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
         fit_set, jittered=copies(JITTERED.total, 1), corrupted=copies(CORRUPTED.total, 11)
     )
     start = time.perf_counter()
-    layout = random.standard_normal((args.latents, 192), np.float32)
-    fit_set = replace(fit_set, scenes=group_scenes(fit_set.features, layout))
+    layout = layouts(list(random.integers(0, 256, (args.latents, 8, 8, 3), np.uint8)))
+    fit_set = as_calibrated(fit_set, layout)
     fitted = cross_fit(fit_set, [args.scorer])[args.scorer]
     content = dump_calibration(fitted.calibration(0.05, network_hash=""))
     row = {

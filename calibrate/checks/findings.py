@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_softmax
 
 from calibrate.checks.rates import Rate
 from calibrate.features.fit_set import FitSet
@@ -11,15 +10,18 @@ from calibrate.features.fit_set import FitSet
 # False alarms are too many if they are surely this many times those asked for: on a separate
 # recording, and under a harmless camera change.
 _EXCESS_ON_RECORDING, _EXCESS_UNDER_CHANGE = 1.2, 2
-# A fit this good, on this many labels, is what training images give.
-_PERFECT_ACCURACY, _PERFECT_LOSS, _FEWEST_LABELS = 0.995, 0.02, 100
+# A class is named if it has this many times the false alarms asked for, and surely this many.
+_EXCESS_IN_A_CLASS, _SURELY_IN_A_CLASS = 2, 1.3
+# So is one with fewer scenes than this, and than this share of the largest class's.
+_ENOUGH_OF_A_CLASS, _RARE_SHARE = 20, 0.15
 _MOST_CLASSES_NAMED = 10
 
 
 def accuracy(fit_set: FitSet) -> float | None:
-    """Return the classifier's accuracy on the labelled images, if there are any."""
-    known = fit_set.labelled
-    if not known.any():
+    """Return the classifier's accuracy on the labelled scenes, if there are any."""
+    rows = fit_set.counted_rows
+    known = rows[fit_set.labelled[rows]]
+    if not len(known):
         return None
     return float(np.mean(fit_set.features.logits[known].argmax(axis=1) == fit_set.labels[known]))
 
@@ -49,22 +51,14 @@ def camera_changes_note(rate: float, changes: dict[str, Rate]) -> str | None:
     )
 
 
-def training_set_note(fit_set: FitSet) -> str | None:
-    """Say if the fit is as good as on training images.
-
-    An accurate network fits unseen images as well, so this is no reason to stop a pipeline.
-    """
-    known, right = fit_set.labelled, accuracy(fit_set)
-    if right is None or known.sum() < _FEWEST_LABELS or right < _PERFECT_ACCURACY:
+def set_aside_note(count: int) -> str | None:
+    """Say what was done with the images that stand far outside the rest."""
+    if not count:
         return None
-    log_p = log_softmax(fit_set.features.logits[known], axis=1)
-    loss = -log_p[np.arange(len(log_p)), fit_set.labels[known]].mean()
-    if loss > _PERFECT_LOSS:
-        return None
+    which = "1 image stands" if count == 1 else f"{count} images stand"
     return (
-        f"These may be the network's training images: accuracy {right:.1%}, log loss "
-        f"{loss:.3f}. If they are, new images will raise far more false alarms than asked for. "
-        "Calibrate on images that were not used in training."
+        f"{which} far outside the rest and played no part, so images like that will be flagged. "
+        "The report shows what was set aside. Give any that are good as --accept."
     )
 
 
@@ -73,13 +67,49 @@ def missing_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
     missing = [classes[number] for number in np.setdiff1d(np.arange(len(classes)), fit_set.labels)]
     if not missing:
         return None
-    named = (
-        missing if len(missing) <= _MOST_CLASSES_NAMED else [*missing[:_MOST_CLASSES_NAMED], "..."]
-    )
     return (
-        f"{len(missing)} of {len(classes)} classes have no calibration image ({', '.join(named)}), "
-        "so their inputs will tend to be flagged. Add images of any that you expect to see."
+        f"{len(missing)} of {len(classes)} classes have no calibration image ({_some(missing)}), "
+        "so the false-alarm rate is not measured on them: it may be anything. Add images of any "
+        "that you expect to see."
     )
+
+
+def rare_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
+    """Name the classes with too few scenes to be known as well as the others."""
+    first_rows = np.unique(fit_set.scenes, return_index=True)[1]
+    numbers, sizes = np.unique(fit_set.labels[first_rows], return_counts=True)
+    is_rare = (sizes < _ENOUGH_OF_A_CLASS) & (sizes < _RARE_SHARE * sizes.max())
+    rare = [
+        f"{classes[n]} ({size})" for n, size in zip(numbers[is_rare], sizes[is_rare], strict=True)
+    ]
+    if not rare:
+        return None
+    return (
+        f"These classes have few distinct images beside {classes[numbers[sizes.argmax()]]}'s "
+        f"{sizes.max()}, and may raise several times the false alarms asked for: {_some(rare)}. "
+        "Add images of any that you will see more often than here."
+    )
+
+
+def flagged_classes_note(rate: float, by_class: dict[str, Rate]) -> str | None:
+    """Name the classes whose held-out images raise far more false alarms than asked for."""
+    high = [
+        f"{name} ({flagged.share:.0%})"
+        for name, flagged in by_class.items()
+        if flagged.share > _EXCESS_IN_A_CLASS * rate and flagged.low > _SURELY_IN_A_CLASS * rate
+    ]
+    if not high:
+        return None
+    return (
+        f"These classes raise more than twice the false alarms asked for: {_some(high)}. Where "
+        "they are more common than in the calibration images, so are false alarms."
+    )
+
+
+def _some(names: list[str]) -> str:
+    if len(names) <= _MOST_CLASSES_NAMED:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_CLASSES_NAMED])} and {len(names) - _MOST_CLASSES_NAMED} more"
 
 
 def precision_note(target: str, device: str) -> str | None:

@@ -44,3 +44,15 @@ def rates_by_kind(fitted: Fitted, fit_set: FitSet, group: str, rate: float) -> d
     """Return the held-out share that is flagged, for each kind in one group of extras."""
     flags, kinds = fitted.flags(fitted.held_out[group], rate), fit_set.extras[group].kind
     return {kind: Rate.of(flags[kinds == kind]) for kind in dict.fromkeys(kinds.tolist())}
+
+
+def rates_by_class(fitted: Fitted, fit_set: FitSet, rate: float) -> dict[int, Rate]:
+    """Return the held-out false alarms of each class that has images, the surest excess first."""
+    rows = fit_set.counted_rows
+    flags = fitted.flags(fitted.held_out["images"][rows], rate)
+    labels, scenes = fit_set.labels[rows], fit_set.scenes[rows]
+    rates = {
+        int(c): Rate.of(flags[labels == c], len(np.unique(scenes[labels == c])))
+        for c in np.unique(labels)
+    }
+    return dict(sorted(rates.items(), key=lambda item: (-item[1].low, -item[1].share)))

@@ -12,7 +12,9 @@ from runtime.inputs.pixels import to_picture, to_pixels
 
 Random = np.random.Generator
 _SMALLEST_DETAILED_SIDE = 96
-_FILTERS = tuple(Image.Resampling)
+Changes = dict[str, Callable[[Array], Array]]
+# The smooth filters are much alike, so the one that is not is drawn more often.
+_FILTERS = (*Image.Resampling, Image.Resampling.NEAREST, Image.Resampling.NEAREST)
 
 
 def expose(pixels: Array, gain: float | Array, gamma: float = 1.0) -> Array:
@@ -58,33 +60,39 @@ def shows_detail(pixels: Array) -> bool:
     return bool(min(pixels.shape[:2]) >= _SMALLEST_DETAILED_SIDE)
 
 
-def harmless_changes(pixels: Array) -> dict[str, Callable[[Array], Array]]:
-    """Return the fixed changes for the report, on images of this size."""
-    changes = {f"brightness {gain}": partial(expose, gain=gain) for gain in (0.5, 1.2)}
-    if not shows_detail(pixels):
-        return dict(changes)
-    return {
-        **changes,
-        "JPEG quality 50": partial(compress, quality=50),
-        "one-pixel blur": partial(blur, sigma=1),
-        "nearest-neighbour resize": partial(resample, method=Image.Resampling.NEAREST),
-    }
+def harmless_changes(pixels: Array) -> Changes:
+    """Return the mild changes that the report tries, on images of this size."""
+    changes: Changes = {f"brightness {gain}": partial(expose, gain=gain) for gain in (0.8, 1.2)}
+    if shows_detail(pixels):
+        changes["JPEG quality 75"] = partial(compress, quality=75)
+        changes["nearest-neighbour resize"] = partial(resample, method=Image.Resampling.NEAREST)
+    return changes
+
+
+def strong_changes(pixels: Array) -> Changes:
+    """Return the changes that --flag-camera-changes learns to flag, on images of this size."""
+    changes: Changes = {f"brightness {gain}": partial(expose, gain=gain) for gain in (0.5, 1.2)}
+    if shows_detail(pixels):
+        changes["JPEG quality 50"] = partial(compress, quality=50)
+        changes["one-pixel blur"] = partial(blur, sigma=1)
+        changes["nearest-neighbour resize"] = partial(resample, method=Image.Resampling.NEAREST)
+    return changes
 
 
 def jitter(pixels: Array, random: Random) -> Array:
-    """Return the image under a random mix of harmless changes."""
+    """Return the image under a random mix of harmless changes, a little stronger than those.
+
+    Much stronger ones would teach the scorer to overlook the textures that give outliers away.
+    """
     detail = shows_detail(pixels)
-    if detail and random.random() < 0.35:
+    if detail and random.random() < 0.5:
         pixels = resample(pixels, _FILTERS[random.integers(len(_FILTERS))], random.uniform(1, 1.2))
-    if detail and random.random() < 0.4:
-        pixels = blur(pixels, random.uniform(0.4, 1.3))
-    if not detail or random.random() < 0.6:
-        # As often brighter as darker, or scorers would learn that darker means more normal.
-        gain = random.uniform(0.45, 1) if random.random() < 0.5 else random.uniform(1, 1.4)
-        white_balance = random.uniform(0.96, 1.04, pixels.shape[2])
-        pixels = expose(pixels, gain * white_balance, random.uniform(0.9, 1.1))
+    if not detail or random.random() < 0.7:
+        white_balance = random.uniform(0.98, 1.02, pixels.shape[2])
+        gain = random.uniform(0.7, 1.35) * white_balance
+        pixels = expose(pixels, gain, random.uniform(0.95, 1.05))
     if detail and random.random() < 0.15:
-        pixels = add_noise(pixels, random.uniform(1, 4), random)
-    if detail and random.random() < 0.35:
-        pixels = compress(pixels, int(random.integers(40, 90)))
+        pixels = add_noise(pixels, random.uniform(1, 3), random)
+    if detail and random.random() < 0.4:
+        pixels = compress(pixels, int(random.integers(60, 95)))
     return pixels

@@ -20,17 +20,18 @@ _OTHER_SPLITS = ("val", "calib", "dev", "eval", "hold", "held", "test", "seg_tes
 
 @dataclass(frozen=True)
 class DataSets:
-    """DATA, each --ood set and --check, opened but not read yet."""
+    """DATA, each --accept and --ood set, and --check, opened but not read yet."""
 
     good: Dataset
+    accepted: list[Dataset]
     outliers: list[Dataset]
     check: Dataset | None
 
 
-def outlier_sets(options: Options) -> list[Data]:
-    """Return the --ood sets as a list, also where one was given alone."""
-    single = isinstance(options.ood, str | os.PathLike | np.ndarray)
-    return [options.ood] if single or is_labelled_batch(options.ood) else list(options.ood)
+def as_list(sets: Sequence[Data]) -> list[Data]:
+    """Return the sets of an option that may repeat, also where one was given alone."""
+    single = isinstance(sets, str | os.PathLike | np.ndarray)
+    return [sets] if single or is_labelled_batch(sets) else list(sets)
 
 
 def paths_among(items: Sequence[Data | None]) -> list[Path]:
@@ -40,7 +41,8 @@ def paths_among(items: Sequence[Data | None]) -> list[Path]:
 
 def open_data_sets(data: Data, options: Options, classes: list[str]) -> DataSets:
     """Open DATA, --ood and --check. A set that lies inside another is left out of that one."""
-    outliers = outlier_sets(options)
+    outliers = as_list(options.ood)
+    accepted = as_list(options.accept)
     roles: dict[str, Sequence[Data | None]] = {
         "DATA": [data],
         "--ood": outliers,
@@ -52,15 +54,23 @@ def open_data_sets(data: Data, options: Options, classes: list[str]) -> DataSets
         if (other := first_role.setdefault(path.resolve(), role)) != role:
             raise InputError(f"{path} is given as {other} and as {role}. Give separate images.")
 
+    # DATA may hold the accepted images too, but the other sets must not.
+    for path in paths_among(accepted):
+        if (other := first_role.get(path.resolve(), "DATA")) != "DATA":
+            raise InputError(f"{path} is given as {other} and as --accept. Give separate images.")
+
     def opened(item: Data) -> Dataset:
-        return open_data(item, without=[path for _, path in paths])
+        others = [path for _, path in paths]
+        return open_data(item, others if item is data else others + paths_among(accepted))
 
     good = opened(data)
     _refuse_training_split(good, classes)
     if not options.ignore_labels:
         _refuse_nested_outliers(good, classes)
     check = None if options.check is None else opened(options.check)
-    return DataSets(good, [opened(item) for item in outliers], check)
+    return DataSets(
+        good, [opened(item) for item in accepted], [opened(item) for item in outliers], check
+    )
 
 
 def _refuse_training_split(dataset: Dataset, classes: list[str]) -> None:

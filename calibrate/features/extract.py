@@ -1,15 +1,15 @@
-"""Stream DATA through the network once, with altered copies, and keep only the features."""
+"""Stream DATA through the network once, and keep its features and a sample of its images."""
 
+import hashlib
 import io
-import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
-from calibrate.features.copies import Plan, make_copies
-from calibrate.features.fit_set import GROUPS, Extras, FitSet
+from calibrate.features.progress import with_progress
+from calibrate.features.reservoir import Reservoir
 from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
@@ -19,35 +19,69 @@ from runtime.inputs.pixels import to_picture
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
 from runtime.inputs.samples import Dataset, Label
 from runtime.system.cores import cores
-from runtime.thresholds.scenes import group_scenes, layouts
+from runtime.thresholds.scenes import layouts
 
-_KEPT_INPUTS = 128
 _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 96, 85
-# Seconds between updates of the progress bar, on a terminal and in a log.
-_LIVE_INTERVAL, _LOG_INTERVAL = 0.1, 10
-# The group of an image's own row, beside those of its copies.
-_ORIGINAL = "original"
 
 
-@dataclass
+@dataclass(frozen=True)
+class Record:
+    """What is known of one image beside its features. Only kept sets have the last two."""
+
+    name: str
+    label: Label
+    thumbnail: bytes = b""  # JPEG
+    digest: bytes = b""  # of the prepared pixels
+
+    @property
+    def short_name(self) -> str:
+        return short_name(self.name)
+
+
+def short_name(name: str) -> str:
+    """Return a file and its folder, which is enough to find it and says nothing of the machine."""
+    return "/".join(Path(name).parts[-2:])
+
+
+@dataclass(frozen=True)
 class Extraction:
-    """What is kept of a data set: a row for each usable image, and the reasons for the rest."""
+    """A row for each usable image of a data set, and the reasons for the rest."""
 
     features: Features[Array]
     layouts: Array
-    extras: dict[str, Extras]
-    names: list[str]
-    labels: list[Label]
-    thumbnails: list[bytes]  # JPEG
+    records: list[Record]
     skipped: list[str]
-    # A random few of the prepared inputs by row, for the checks that run the network again.
+    # Prepared inputs by row: all of them, unless that would take much memory.
     kept: dict[int, Array]
 
-    def fit_set(self, labels: Array, independent: bool = False) -> FitSet:
-        """Group the images into scenes. `labels` are class numbers, negative where unknown."""
-        scenes = group_scenes(self.features, self.layouts, independent)
-        plain = FitSet.of(self.features, labels)
-        return FitSet(self.features, plain.labels, plain.labelled, scenes, **self.extras)
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def labels(self) -> list[Label]:
+        return [record.label for record in self.records]
+
+    def take(self, rows: Array) -> "Extraction":
+        """Return these rows, which must be distinct and ascending."""
+        if len(rows) == len(self):
+            return self
+        kept = {new: self.kept[old] for new, old in enumerate(rows) if old in self.kept}
+        records = [self.records[row] for row in rows]
+        return Extraction(self.features.take(rows), self.layouts[rows], records, self.skipped, kept)
+
+    def without_labels(self) -> "Extraction":
+        """Return these rows, with every label unknown."""
+        return replace(self, records=[replace(record, label=None) for record in self.records])
+
+    def followed_by(self, other: "Extraction") -> "Extraction":
+        """Return these rows and then the other's."""
+        return Extraction(
+            join([self.features, other.features]),
+            np.vstack([self.layouts, other.layouts]),
+            self.records + other.records,
+            self.skipped + other.skipped,
+            self.kept | {len(self) + row: pixels for row, pixels in other.kept.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -55,53 +89,53 @@ class _Image:
     """What a worker makes of one image."""
 
     sample: Prepared
-    features: Features[Array]  # the image's row, then its copies'
-    tags: list[tuple[str, str]]  # each row's group and kind
+    features: Features[Array]
     layout: Array
-    thumbnail: bytes
+    record: Record
 
 
 def extract(
-    network: Network, dataset: Dataset, plan: Plan | None = None, progress: bool = False
+    network: Network, dataset: Dataset, progress: bool = False, keep: bool = False
 ) -> Extraction:
-    """Return the features of a data set, and of the copies that `plan` asks for.
+    """Return the features of a data set. With `keep`, also its inputs, thumbnails and digests.
 
     `network` should have one thread: each core decodes and runs chunks of its own.
     """
-    wanted = plan if plan and network.info.takes_images else Plan()
 
-    def work(chunk: list[Prepared]) -> Iterator[_Image]:
-        inputs, tags = [], []
-        for item in chunk:
-            copies = list(make_copies(item.pixels, item.index, dataset.size, wanted))
-            inputs += [item.pixels, *(copy.pixels for copy in copies)]
-            tags.append([(_ORIGINAL, ""), *((copy.group, copy.kind) for copy in copies)])
-        features, end = network.features(inputs), 0
-        for item, own_tags in zip(chunk, tags, strict=True):
-            start, end = end, end + len(own_tags)
-            thumbnail = _thumbnail(item.pixels) if wanted.thumbnails else b""
-            own = features.take(slice(start, end))
-            yield _Image(item, own, own_tags, layouts([item.pixels]), thumbnail)
+    def work(chunk: list[Prepared]) -> Iterator[_Image | Skipped]:
+        inputs = [item.pixels for item in chunk]
+        features, cells = network.features(inputs), layouts(inputs)
+        for row, (item, finite) in enumerate(zip(chunk, features.finite(), strict=True)):
+            if finite:
+                record = _full_record(item) if keep else Record(item.name, item.label)
+                yield _Image(item, features.take(slice(row, row + 1)), cells[row], record)
+            else:
+                yield Skipped(item.name, f"{item.name} gives NaN or infinite activations.")
 
     results = map_prepared(work, dataset.samples, network.recipe, network.chunk_size, cores())
-    collector = _Collector()
-    for result in _with_progress(results, dataset) if progress else results:
-        collector.add(result)
-    if not collector.names:
-        reason = next(iter(collector.skipped), "")
-        raise InputError(f"{dataset.name} holds no usable input. {reason}".strip())
-    check_range_is_used(dataset.name, collector.brightest)
-    return collector.finish()
+    parts: list[Features[Array]] = []
+    cells, records, skipped, brightest, reservoir = [], [], [], [], Reservoir()
+    for image in with_progress(results, dataset.name, dataset.size, progress):
+        if isinstance(image, Skipped):
+            skipped.append(image.reason)
+            continue
+        if keep:
+            reservoir.add(len(parts), image.sample.pixels, image.layout)
+        parts.append(image.features)
+        cells.append(image.layout)
+        records.append(image.record)
+        if image.sample.brightest is not None:
+            brightest.append(image.sample.brightest)
+    if not records:
+        raise InputError(f"{dataset.name} holds no usable input. {next(iter(skipped), '')}".strip())
+    check_range_is_used(dataset.name, brightest)
+    return Extraction(join(parts), np.stack(cells), records, skipped, reservoir.by_row)
 
 
-def _with_progress(
-    results: Iterable[_Image | Skipped], dataset: Dataset
-) -> Iterable[_Image | Skipped]:
-    interval = _LIVE_INTERVAL if sys.stderr.isatty() else _LOG_INTERVAL
-    bar: Iterable[_Image | Skipped] = tqdm(
-        results, desc=dataset.name[-40:], total=dataset.size, unit="image", mininterval=interval
-    )
-    return bar
+def _full_record(item: Prepared) -> Record:
+    digest = hashlib.sha256(np.ascontiguousarray(item.pixels).data).digest()
+    thumbnail = _thumbnail(item.pixels) if item.pixels.dtype == np.uint8 else b""
+    return Record(item.name, item.label, thumbnail, digest)
 
 
 def _thumbnail(pixels: Array) -> bytes:
@@ -109,55 +143,3 @@ def _thumbnail(pixels: Array) -> bytes:
     picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), reducing_gap=1)
     picture.save(file, "JPEG", quality=_THUMBNAIL_QUALITY)
     return file.getvalue()
-
-
-@dataclass
-class _Collector:
-    """Keeps what is small of each image, and lets its pixels go."""
-
-    names: list[str] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-    thumbnails: list[bytes] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    brightest: list[int] = field(default_factory=list)
-    features: list[Features[Array]] = field(default_factory=list)
-    layouts: list[Array] = field(default_factory=list)
-    tags: list[tuple[int, str, str]] = field(default_factory=list)  # source row, group and kind
-    reservoir: dict[int, tuple[int, Array]] = field(default_factory=dict)
-    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
-
-    def add(self, image: _Image | Skipped) -> None:
-        if isinstance(image, Skipped):
-            self.skipped.append(image.reason)
-            return
-        if not image.features.take(slice(1)).finite()[0]:
-            self.skipped.append(f"{image.sample.name} gives NaN or infinite activations.")
-            return
-        row = len(self.names)
-        self.names.append(image.sample.name)
-        self.labels.append(image.sample.label)
-        self.thumbnails.append(image.thumbnail)
-        self.features.append(image.features)
-        self.layouts.append(image.layout)
-        self.tags += [(row, group, kind) for group, kind in image.tags]
-        if image.sample.brightest is not None:
-            self.brightest.append(image.sample.brightest)
-        # Reservoir sampling: each image so far is kept with the same chance.
-        slot = row if row < _KEPT_INPUTS else int(self.random.integers(row + 1))
-        if slot < _KEPT_INPUTS:
-            self.reservoir[slot] = (row, image.sample.pixels)
-
-    def finish(self) -> Extraction:
-        features = join(self.features)
-        source, group, kind = map(np.array, zip(*self.tags, strict=True))
-        rows, finite = Extras(features, source, kind), features.finite()
-        return Extraction(
-            features=features.take(group == _ORIGINAL),
-            layouts=np.vstack(self.layouts),
-            extras={name: rows.take(finite & (group == name)) for name in GROUPS},
-            names=self.names,
-            labels=self.labels,
-            thumbnails=self.thumbnails,
-            skipped=self.skipped,
-            kept=dict(self.reservoir.values()),
-        )

@@ -57,6 +57,8 @@ class FitSet:
     labels: Array  # the network's prediction where `labelled` is false
     labelled: Array
     scenes: Array
+    # Images from --accept were picked for their high scores, so they do not set the threshold.
+    accepted: Array
     jittered: Extras  # random harmless changes, fitted as inliers
     corrupted: Extras  # stand-ins for outliers
     changed: Extras  # fixed harmless changes, which are only ever scored
@@ -69,7 +71,8 @@ class FitSet:
         given = np.full(len(features), -1) if labels is None else np.asarray(labels)
         known = np.where(given >= 0, given, features.logits.argmax(axis=1))
         none = Extras.none(features)
-        return cls(features, known, given >= 0, np.arange(len(known)), none, none, none, none)
+        scenes, accepted = np.arange(len(known)), np.zeros(len(known), bool)
+        return cls(features, known, given >= 0, scenes, accepted, none, none, none, none)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -78,6 +81,25 @@ class FitSet:
     def extras(self) -> dict[str, Extras]:
         """Each group of extras, by name."""
         return {group: getattr(self, group) for group in GROUPS}
+
+    @property
+    def counted_rows(self) -> Array:
+        """The rows that set the threshold. No scene has more of them than the median one."""
+        own = np.flatnonzero(~self.accepted)
+        return np.asarray(own[balanced_rows(self.scenes[own])])
+
+    @property
+    def counted_scenes(self) -> int:
+        """How many scenes set the threshold."""
+        return len(np.unique(self.scenes[~self.accepted]))
+
+    @property
+    def fitted_rows(self) -> Array:
+        """The rows that scorers learn from: the counted ones, and the accepted ones by scene."""
+        accepted = np.flatnonzero(self.accepted)
+        if len(accepted):
+            accepted = accepted[balanced_rows(self.scenes[accepted])]
+        return np.union1d(self.counted_rows, accepted)
 
     @property
     def inliers(self) -> Features[Array]:
@@ -89,20 +111,25 @@ class FitSet:
         """For each of `inliers`, the row of its image."""
         return np.append(np.arange(len(self)), self.jittered.source)
 
-    def take(self, rows: Array) -> "FitSet":
-        """Return these images, with the extras that are tied to them."""
+    def take(self, rows: Array, features: Features[Array] | None = None) -> "FitSet":
+        """Return these images, with the extras that are tied to them.
+
+        `features` are those of these rows, if they are already at hand.
+        """
         position = np.full(len(self), -1)
         position[rows] = np.arange(len(rows))
         groups = {}
         for group, extras in self.extras.items():
             renumbered = replace(extras, source=position[extras.source])
             groups[group] = renumbered.take(renumbered.source >= 0)
-        features, labels = self.features.take(rows), self.labels[rows]
-        return FitSet(features, labels, self.labelled[rows], self.scenes[rows], **groups)
+        by_row = (self.labels, self.labelled, self.scenes, self.accepted)
+        labels, labelled, scenes, accepted = (array[rows] for array in by_row)
+        features = self.features.take(rows) if features is None else features
+        return FitSet(features, labels, labelled, scenes, accepted, **groups)
 
     def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> "FitSet":
         """Add real outliers. Each scene is tied to an arbitrary image, and so to a fold."""
-        anchors = np.random.default_rng(0).permutation(np.unique(balanced_rows(self.scenes)))
+        anchors = np.random.default_rng(0).permutation(self.fitted_rows)
         return replace(self, outliers=Extras(features, anchors[scenes % len(anchors)], kind))
 
     def once(self, fit: Callable[..., Result], *settings: Hashable) -> Result:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods import METHODS
@@ -16,11 +17,14 @@ from runtime.calibration import Calibration, Frames
 from runtime.formats.checksum import identify_fit
 from runtime.scorers import Scorer, score_all
 from runtime.scorers.ops import NUMPY
-from runtime.thresholds.scenes import balanced_rows
+from runtime.system.cores import cores
+from runtime.system.parallel import ordered_map
 from runtime.thresholds.threshold import Threshold
 
 # A small set gets more folds, to lose less in each. Five folds gave 4% false alarms for 5%.
 _SMALL_SET, _FOLDS_IF_SMALL, _FOLDS = 500, 20, 10
+# Each fold in progress holds a copy of the features.
+_MOST_ROWS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,7 @@ def assign_folds(labels: Array, scenes: Array) -> Array:
 
 def cross_fit(fit_set: FitSet, names: Iterable[str]) -> dict[str, Fitted]:
     """Fit the named scorers. They share the folds, and whatever they fit alike in each."""
-    balanced = balanced_rows(fit_set.scenes)
-    rows = np.unique(balanced)
+    rows = fit_set.fitted_rows
     whole = fit_set if len(rows) == len(fit_set) else fit_set.take(rows)
     fits = {name: METHODS[name].tune(whole) for name in names}
     scorers = {name: fit(whole) for name, fit in fits.items()}
@@ -72,7 +75,8 @@ def cross_fit(fit_set: FitSet, names: Iterable[str]) -> dict[str, Fitted]:
         shape_of_score = score_all(scorer, fit_set.features.take(slice(1))).shape[1:]
         for group, (features, _) in groups.items():
             held_out[name][group] = np.empty((len(features), *shape_of_score), np.float32)
-    for fold in np.unique(folds):
+
+    def score_fold(fold: int) -> None:
         rest = fit_set.take(rows[folds[rows] != fold])
         for name, fit in fits.items():
             scorer = fit(rest)
@@ -80,9 +84,14 @@ def cross_fit(fit_set: FitSet, names: Iterable[str]) -> dict[str, Fitted]:
                 unseen = their_folds == fold
                 held_out[name][group][unseen] = score_all(scorer, features.take(unseen))
 
-    fitted = {}
+    # Small factorisations gain little from threads, so each core takes folds of its own.
+    workers = min(cores(), _MOST_ROWS_AT_ONCE // len(rows)) or 1
+    with threadpool_limits(1 if workers > 1 else None):
+        list(ordered_map(score_fold, np.unique(folds).tolist(), workers))
+
+    fitted, counted = {}, fit_set.counted_rows
     for name in fits:
-        scorer, scores = METHODS[name].finish(scorers[name], held_out[name], balanced)
-        threshold = Threshold(np.sort(scores["images"][balanced]), len(np.unique(fit_set.scenes)))
+        scorer, scores = METHODS[name].finish(scorers[name], held_out[name], fit_set, counted)
+        threshold = Threshold(np.sort(scores["images"][counted]), fit_set.counted_scenes)
         fitted[name] = Fitted(name, scorer, threshold, scores)
     return fitted

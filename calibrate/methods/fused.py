@@ -8,7 +8,9 @@ import numpy as np
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.members import MEMBERS
+from calibrate.methods.members.member import Weights
 from calibrate.methods.method import Fit, HeldOut
+from calibrate.methods.mix import choose_mix
 from runtime.arrays import Array
 from runtime.scorers import Scorer
 from runtime.scorers.fused import Fused, Members
@@ -35,10 +37,16 @@ def tune_members(fit_set: FitSet) -> Fit:
     return lambda part: Members(tuple(fits), tuple(fit(part) for fit in fits.values()))
 
 
-def fuse(scorer: Scorer, held_out: HeldOut, balanced: Array) -> tuple[Fused, HeldOut]:
+def fuse(
+    scorer: Scorer, held_out: HeldOut, fit_set: FitSet, counted: Array
+) -> tuple[Fused, HeldOut]:
     """Put the members on one scale by their held-out scores, which are [inputs, members]."""
-    members, inliers = cast(Members, scorer), held_out["images"][balanced]
-    fused = _curves(members, inliers)
+    members, inliers = cast(Members, scorer), held_out["images"][counted]
+    by_member = (
+        dict(zip(members.names, scores.T, strict=True))
+        for scores in (inliers, held_out["corrupted"])
+    )
+    fused = _curves(members, inliers, choose_mix(fit_set, *by_member))
     for row, name in enumerate(members.names):
         if factors := MEMBERS[name].weight_factors:
             trials = {factor: _reweighted(fused, row, factor) for factor in factors}
@@ -47,14 +55,15 @@ def fuse(scorer: Scorer, held_out: HeldOut, balanced: Array) -> tuple[Fused, Hel
     return fused, {group: fused.combine(NUMPY, scores) for group, scores in held_out.items()}
 
 
-def _curves(members: Members, inliers: Array) -> Fused:
+def _curves(members: Members, inliers: Array, mix: Weights) -> Fused:
     log_p = np.log(_KNOT_P_VALUES)
     quantiles = np.quantile(inliers.astype(np.float64), 1 - _KNOT_P_VALUES, axis=0).T
     tail_start, tail_end = quantiles[:, [_TAIL_START]], quantiles[:, [_TAIL_END]]
     tail_scale = (tail_end - tail_start) / (log_p[_TAIL_START] - log_p[_TAIL_END])
     knots = np.hstack([quantiles, tail_end + tail_scale * _TAIL_DISTANCES])
     log_p = np.append(log_p, log_p[_TAIL_END] + _TAIL_LOG_P)
-    shares = np.array([MEMBERS[name].weight * MEMBERS[name].share(log_p) for name in members.names])
+    chosen = [MEMBERS[name] for name in members.names]
+    shares = np.array([np.dot(mix, member.weights) * member.share(log_p) for member in chosen])
     # A member that does not vary would turn rounding into large steps, so it gets none.
     widths = np.diff(knots)
     varies = widths > _LEAST_WIDTH * np.abs(knots[:, 1:]) + 1e-12

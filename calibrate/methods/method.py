@@ -10,12 +10,14 @@ from runtime.scorers import Scorer
 Fit = Callable[[FitSet], Scorer]
 # Scores from fits that did not see those inputs: of the "images", and of each group of extras.
 HeldOut = dict[str, Array]
-# From a scorer, its held-out scores and the rows of the images that weigh each scene alike, to
-# the scorer that ships and that one's held-out scores.
-Finish = Callable[[Scorer, HeldOut, Array], tuple[Scorer, HeldOut]]
+# From a scorer, its held-out scores, their FitSet and the rows of the images that set the
+# threshold, to the scorer that ships and that one's held-out scores.
+Finish = Callable[[Scorer, HeldOut, FitSet, Array], tuple[Scorer, HeldOut]]
 
 
-def _as_fitted(scorer: Scorer, held_out: HeldOut, balanced: Array) -> tuple[Scorer, HeldOut]:
+def _as_fitted(
+    scorer: Scorer, held_out: HeldOut, fit_set: FitSet, counted: Array
+) -> tuple[Scorer, HeldOut]:
     return scorer, held_out
 
 

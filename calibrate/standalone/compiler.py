@@ -10,7 +10,8 @@ import onnx_ir as ir
 from calibrate.standalone.graph_ops import GraphOps, Symbol
 from calibrate.standalone.parity import check_resize, scoring_mismatch
 from export.check import probe_inputs
-from export.graph import Builder, serialise
+from export.graph import Builder, prune, serialise
+from export.passes.batch_norm import fold_batch_norm
 from export.passes.finish import finish
 from export.passes.frame_input import take_frames
 from runtime.arrays import Array
@@ -23,6 +24,7 @@ from runtime.formats.checksum import with_checksum
 from runtime.formats.metadata import StandaloneInfo, read_info
 from runtime.inputs.pixels import MAX_PIXELS
 from runtime.inputs.recipes import ImageRecipe, Recipe
+from runtime.scorers.derived import BATCH_NORM
 from runtime.system.files import StrPath, check_writable, companion, write_files
 
 _TYPES = {"label": ir.DataType.INT64, "is_ood": ir.DataType.BOOL}
@@ -119,6 +121,9 @@ def _matching_model(
     for drop_unused in (True, False):
         model = ir.from_proto(onnx.load_model_from_string(network.content))
         _add_verdicts(model.graph, calibration, drop_unused)
+        if network.info.precision == "fp32" and set(BATCH_NORM).isdisjoint(calibration.reads):
+            prune(model)
+            fold_batch_norm(model, tapped=[])
         finish(model, metadata)
         mismatch = scoring_mismatch(serialise(model), network, calibration, examples)
         if mismatch is None:

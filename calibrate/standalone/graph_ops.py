@@ -94,9 +94,8 @@ class GraphOps:
     def softmax(self, x: Symbol) -> Symbol:
         return self.emit("Softmax", x)
 
-    def kth_largest(self, x: Symbol, k: int) -> Symbol:
-        top, _ = self._add.with_outputs(2, "TopK", x.value, ints(k))
-        return self.emit("Gather", Symbol(self, top), np.array(k - 1, np.int64), axis=-1)
+    def largest(self, x: Symbol, k: int) -> Symbol:
+        return Symbol(self, self._add.with_outputs(2, "TopK", x.value, ints(k))[0])
 
     def matmul(self, x: Symbol, matrix: Array) -> Symbol:
         return self.emit("MatMul", x, matrix)
@@ -108,7 +107,7 @@ class GraphOps:
         return self.emit("Concat", *parts, axis=1)
 
     def take(self, x: Symbol, index: Array) -> Symbol:
-        return self.emit("Gather", x, index.astype(np.int64), axis=1)
+        return self.emit("Gather", x, np.asarray(index, np.int64), axis=1)
 
     def lookup(self, table: Array, index: Symbol) -> Symbol:
         return self.emit("Gather", table, index, axis=0)

@@ -1,5 +1,6 @@
 """torchvision's and timm's classifiers, sized to a state dict."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -61,7 +62,18 @@ def timm_candidate(name: str, state: State) -> Candidate:
     stem = next((tensor for tensor in state.values() if tensor.ndim == 4), None)
     channels = 1 if stem is not None and stem.shape[1] == 1 else 3
     build = partial(timm.create_model, name, num_classes=_class_count(state), in_chans=channels)
+    if side := _vit_side(state):
+        build = partial(build, img_size=side)
     return Candidate(f"timm {name}", build, state)
+
+
+def _vit_side(state: State) -> int | None:
+    """The side of the square input that a vision transformer's position embedding was made for."""
+    positions, patches = state.get("pos_embed"), state.get("patch_embed.proj.weight")
+    if positions is None or patches is None or positions.ndim != 3:
+        return None
+    # The class token, and any like it, are too few to change the root.
+    return math.isqrt(positions.shape[1]) * patches.shape[-1] if patches.shape[-1] > 1 else None
 
 
 def timm_preset(module: nn.Module) -> Preset | None:

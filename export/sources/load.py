@@ -32,7 +32,7 @@ def is_timm_name(name: str) -> bool:
 
 def load_source(model: Any, options: Options) -> Source:
     """`model` is a readable file, a timm name or a module."""
-    kind = _kind(Path(model)) if isinstance(model, str | os.PathLike) else "module"
+    kind = source_kind(Path(model)) if isinstance(model, str | os.PathLike) else "module"
     if kind in _PROGRAMS and not options.trust:
         raise InputError(
             f"it is {_PROGRAMS[kind]}, which can run any code when it is loaded. "
@@ -67,7 +67,8 @@ def _refuse_checkpoint_options(kind: str, options: Options) -> None:
         options.refuse(["arch", "weights"], reason)
 
 
-def _kind(path: Path) -> str:
+def source_kind(path: Path) -> str:
+    """Return "timm", "safetensors", "pt2", "torchscript", "checkpoint" or "onnx"."""
     if not path.exists():
         return "timm"
     with path.open("rb") as file:

@@ -79,7 +79,7 @@ def _members_from_1(old: Tree) -> Tree:
         {"kind": "logit-angle"},
         {"kind": "class-angle", "whiten": old["whiten"], "directions": old["directions"]},
         {"kind": "density", "whiten": same_whitening, "posterior": old["posterior"]},
-        *old["discriminants"],
+        *({**discriminants, "on_taps": None} for discriminants in old["discriminants"]),
     ]
     return {"kind": "members", "names": old["names"], "scorers": scorers}
 

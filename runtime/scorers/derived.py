@@ -5,8 +5,19 @@ from runtime.scorers.ops import Ops, Tensor, length, squared_length
 from runtime.scorers.whitening import Whitening
 
 BATCH_NORM = ("bn_mean", "bn_std")
+CHANNEL_TAPS = ("early", "deep", "levels")
 # Keeps the logarithm of a blank frame's deviation finite.
 _LEAST_STD = 1e-3
+
+
+def predicted_class(xp: Ops, x: Features[Tensor]) -> Tensor:
+    """Return the number of the class with the largest logit, [batch]."""
+    return xp.argmax(x.logits)
+
+
+def top_logit(xp: Ops, x: Features[Tensor]) -> Tensor:
+    """Return the largest logit, [batch]."""
+    return xp.max(x.logits)
 
 
 def latent_length(xp: Ops, x: Features[Tensor]) -> Tensor:
@@ -28,3 +39,8 @@ def whitened_latent(xp: Ops, x: Features[Tensor], whiten: Whitening) -> tuple[Te
 def log_statistics(xp: Ops, x: Features[Tensor]) -> Tensor:
     """Return `bn_mean` beside the logarithm of `bn_std`, [batch, 2 * layers]."""
     return xp.concat([x["bn_mean"], xp.log(x["bn_std"] + _LEAST_STD)])
+
+
+def channel_taps(xp: Ops, x: Features[Tensor]) -> Tensor:
+    """Return `early`, `deep` and `levels` side by side."""
+    return xp.concat([x[name] for name in CHANNEL_TAPS])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from runtime.arrays import Array
 from runtime.features import Features
 from runtime.formats.stored import stored, stored_as
@@ -33,6 +35,6 @@ class Knn(Scorer):
         # Cosines differ only in their last digits, which a GPU's product of whole vectors drops.
         centre, offsets, products = self._centred
         unit = unit_length(xp, x.latent)
-        rest = xp.kth_largest(xp.matmul(unit - centre, offsets.T) + products, self.k)
-        cosine = rest + xp.sum(unit * centre)
+        nearest = xp.largest(xp.matmul(unit - centre, offsets.T) + products, self.k)
+        cosine = xp.take(nearest, np.array(self.k - 1)) + xp.sum(unit * centre)
         return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, _LEAST_SQUARE, 4.0))

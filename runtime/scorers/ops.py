@@ -33,7 +33,9 @@ class Ops(Protocol):
     def argmax(self, x: Tensor) -> Tensor: ...
     def log_sum_exp(self, x: Tensor) -> Tensor: ...
     def softmax(self, x: Tensor) -> Tensor: ...
-    def kth_largest(self, x: Tensor, k: int) -> Tensor: ...
+
+    def largest(self, x: Tensor, k: int) -> Tensor:
+        """Return the k largest along the last axis, largest first."""
 
     def matmul(self, x: Tensor, matrix: Array) -> Tensor: ...
 
@@ -82,8 +84,8 @@ class NumpyOps:
         odds = np.exp(x - np.maximum.reduce(x, -1, keepdims=True))
         return odds / np.add.reduce(odds, -1, keepdims=True)
 
-    def kth_largest(self, x: Tensor, k: int) -> Tensor:
-        return np.partition(x, -k, axis=-1)[..., -k]
+    def largest(self, x: Tensor, k: int) -> Tensor:
+        return np.sort(np.partition(x, -k)[..., -k:])[..., ::-1]
 
     def matmul(self, x: Tensor, matrix: Array) -> Tensor:
         return x @ matrix

@@ -1,12 +1,9 @@
 """Group bursts, video frames and augmented copies into scenes, which count as one image each.
 
-No fixed similarity tells them from distinct photos: on a small CIFAR network, distinct images of
-one class reach a latent cosine of 0.99. Two inputs are linked if either holds:
-
-- in whitened features they are far closer than their wider neighbourhood is, with more leeway
-  where their coarse pixel layouts are alike; or
-- both their latents and their layouts agree closely. This finds scenes so large that they are
-  their own neighbourhood.
+Inputs are compared by what the network's taps and a coarse pixel layout say of them. No one
+similarity tells frames from distinct samples that look alike, but frames give themselves away: most
+have a twin, which few photos do, or lie in a run of inputs that each resemble their neighbours in
+order most. A frame is linked on weaker evidence, and on weaker still to the one before or after it.
 """
 
 from collections.abc import Sequence
@@ -17,21 +14,26 @@ from PIL import Image
 from runtime.arrays import Array
 from runtime.features import Features
 from runtime.inputs.pixels import to_picture
-from runtime.scorers.derived import log_statistics
-from runtime.scorers.ops import NUMPY
+from runtime.scorers.ops import NUMPY, unit_length
+from runtime.thresholds.likeness import Likeness, describe
 
 _LAYOUT_CELLS = (8, 8)
-_PRINCIPAL_COMPONENTS = 256
+# A layout with less contrast than this, in grey levels, is mostly noise.
+_FAINT = 5
 _ROWS_AT_ONCE = 256
-# An input's wider neighbourhood is this share of all inputs, and at least this many.
-_NEIGHBOURHOOD, _FEWEST_NEIGHBOURS = 0.05, 20
-# The first rule. A link is shorter than this share of the neighbourhood's radius; or than the
-# larger share, where the layouts' cosine is above _ALIKE_LAYOUT.
-_CLOSE, _CLOSE_IF_ALIKE, _ALIKE_LAYOUT = np.float32(0.03), np.float32(0.35), 0.7
-# The second rule's cosines. Frames of one scene have reached 0.95, and distinct photos 0.83.
-_SAME_LATENT, _SAME_LAYOUT = 0.85, 0.9
-# Grouping merges up to 5% of distinct CIFAR images by accident, in groups smaller than 2% of them.
-_ACCIDENTAL_EXCESS, _ACCIDENTAL_GROUP = 1.05, 0.02
+# Cosines in fine detail. The nearest of 300 to 2,000 distinct photos passes 0.8 for one in a
+# hundred. Of consecutive frames from a moving car, half pass 0.84 and 99% pass 0.45.
+_TWIN, _NEAR_A_FRAME, _NEXT_FRAME = 0.85, 0.7, 0.45
+# A frame reaches this many times as far as its nearest input lies: for any input, and for the one
+# before or after it.
+_STEPS_TO_ANY, _STEPS_TO_NEXT = 3, 10
+# In a recording, the nearest input is at most this many places away, for most of a run this long.
+# Among photos sorted into classes of 75, that happens in one run of a thousand.
+_PLACES_AWAY, _RUN = 2, 5
+# A scene that is much of the set is its own detail, and shows only in outline.
+_SAME_OUTLINE = 0.93
+# Grouping merges up to 7% of distinct images by accident, in groups smaller than 3% of them.
+_ACCIDENTAL_EXCESS, _ACCIDENTAL_GROUP = 1.1, 0.03
 
 
 def layouts(inputs: Sequence[Array]) -> Array:
@@ -43,43 +45,87 @@ def layouts(inputs: Sequence[Array]) -> Array:
         return np.empty((len(inputs), 0), np.float32)
     small = (to_picture(pixels).resize(_LAYOUT_CELLS, Image.Resampling.BOX) for pixels in inputs)
     cells = np.stack([np.asarray(picture, np.float32).ravel() for picture in small])
-    return _unit(cells - cells.mean(axis=1, keepdims=True))
+    # A constant cell gives a blank frame a direction of its own, in place of its noise's.
+    constant = np.full((len(cells), 1), _FAINT * np.sqrt(cells.shape[1]), np.float32)
+    centred = cells - cells.mean(axis=1, keepdims=True)
+    return np.asarray(unit_length(NUMPY, np.hstack([centred, constant])))
+
+
+def contrasts(layout: Array) -> Array:
+    """Return the standard deviation of each layout's cells, in grey levels. Vectors get zero."""
+    if not layout.shape[1]:
+        return np.zeros(len(layout))
+    return np.asarray(_FAINT * np.linalg.norm(layout[:, :-1], axis=1) / layout[:, -1])
 
 
 def group_scenes(features: Features[Array], layout: Array, independent: bool = False) -> Array:
     """Return a scene number, from 0, for each input. With `independent`, each has its own."""
-    count = len(features)
     if independent:
-        return np.arange(count)
-    latent, white = _principal(features.latent)
-    if "bn_std" in features:
-        statistics = log_statistics(NUMPY, features)
-        _, white_statistics = _principal(statistics / (statistics.std(axis=0) + 1e-6))
-        white = np.hstack([white, white_statistics]) * np.float32(0.5**0.5)
-    layout = _unit(layout - layout.mean(axis=0))
-    neighbours = min(count - 1, max(_FEWEST_NEIGHBOURS, int(_NEIGHBOURHOOD * count)))
-    # Exact copies are found apart, because centring leaves nothing of a set that has no others.
-    scenes = np.unique(features.latent, axis=0, return_inverse=True)[1].ravel()
-    for start in range(0, count, _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        distance = 1 - white[rows] @ white.T
-        radius = np.partition(distance, neighbours, axis=1)[:, neighbours, None]
-        layout_cosine, latent_cosine = layout[rows] @ layout.T, latent[rows] @ latent.T
-        linked = distance < radius * np.where(
-            layout_cosine > _ALIKE_LAYOUT, _CLOSE_IF_ALIKE, _CLOSE
-        )
-        linked |= (latent_cosine > _SAME_LATENT) & (layout_cosine > _SAME_LAYOUT)
-        for links in linked[linked.sum(axis=1) > 1]:
-            joined = np.unique(scenes[links])
-            if len(joined) > 1:
-                scenes[np.isin(scenes, joined)] = joined[0]
-    return np.unique(scenes, return_inverse=True)[1]
+        return np.arange(len(features))
+    # Exact copies say nothing about the set, and centring leaves nothing of one with no others.
+    _, firsts, copy_of = np.unique(features.latent, axis=0, return_index=True, return_inverse=True)
+    distinct = np.sort(firsts)
+    if len(distinct) < len(features):
+        features, layout = features.take(distinct), layout[distinct]
+    scenes = _link(describe(features, layout))
+    return np.unique(scenes[distinct.searchsorted(firsts)[copy_of.ravel()]], return_inverse=True)[1]
+
+
+def _link(likeness: Likeness) -> Array:
+    """Return a number for each input, which it shares with all that it is linked to."""
+    count = len(likeness.detail)
+    is_frame, steps = _find_frames(likeness)
+    # Frames that hardly differ, as a still camera's do, give no reason to reach further.
+    near = np.clip(1 - _STEPS_TO_ANY * steps, _NEAR_A_FRAME, _TWIN)[:, None]
+    next_frame = np.clip(1 - _STEPS_TO_NEXT * steps, _NEXT_FRAME, _TWIN)[:, None]
+    scenes = np.arange(count)
+    for rows in _in_batches(np.flatnonzero(is_frame)):
+        cosines = likeness.detail[rows] @ likeness.detail.T
+        neighbours = np.abs(rows[:, None] - np.arange(count)) == 1
+        linked = (cosines > near[rows]) | (neighbours & (cosines > next_frame[rows]))
+        linked |= _same_outline(likeness, rows)
+        linked[np.arange(len(rows)), rows] = True
+        for links in linked:
+            members = np.unique(scenes[links])
+            if len(members) > 1:
+                scenes[np.isin(scenes, members)] = members[0]
+    return scenes
+
+
+def _find_frames(likeness: Likeness) -> tuple[Array, Array]:
+    """Return which inputs are frames, and each one's step: 1 - its largest cosine with another."""
+    count = len(likeness.detail)
+    nearest = np.zeros(count)
+    has_outline_twin, is_close = np.zeros((2, count), bool)
+    for rows in _in_batches(np.arange(count)):
+        cosines = likeness.detail[rows] @ likeness.detail.T
+        same_outline = _same_outline(likeness, rows)
+        itself = np.arange(len(rows)), rows
+        cosines[itself], same_outline[itself] = -1, False
+        nearest[rows], has_outline_twin[rows] = cosines.max(axis=1), same_outline.any(axis=1)
+        is_close[rows] = np.abs(cosines.argmax(axis=1) - rows) <= _PLACES_AWAY
+    follows_on = np.pad(is_close & (nearest > _NEXT_FRAME), _RUN // 2)
+    in_run = np.convolve(follows_on, np.ones(_RUN), "valid") > _RUN / 2
+    return (nearest > _TWIN) | has_outline_twin | in_run, 1 - nearest
+
+
+def _same_outline(likeness: Likeness, rows: Array) -> Array:
+    """Return whether each of these rows agrees with each input in every view's outline."""
+    if not likeness.outlines:
+        return np.zeros((len(rows), len(likeness.detail)), bool)
+    agrees = [outline[rows] @ outline.T > _SAME_OUTLINE for outline in likeness.outlines]
+    return np.asarray(np.all(agrees, axis=0))
+
+
+def _in_batches(rows: Array) -> list[Array]:
+    return [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
 
 
 def balanced_rows(scenes: Array) -> Array:
-    """Return rows that give each scene one weight, or an idle camera's would set the threshold.
+    """Return rows in which no scene weighs much, or an idle camera's would set the threshold.
 
-    Every scene gives as many evenly spread rows as the median scene has, so a row may repeat.
+    Each scene gives evenly spread rows, and no more than the median scene has. A small scene is
+    not made up to that: it is often the worst frame of a longer one, split off.
     """
     sizes = np.unique(scenes, return_counts=True)[1]
     # Look-alikes that were merged by accident are typical images, so thinning them would bias the
@@ -87,22 +133,7 @@ def balanced_rows(scenes: Array) -> Array:
     few_merged = len(scenes) < _ACCIDENTAL_EXCESS * len(sizes)
     if few_merged and sizes.max() <= _ACCIDENTAL_GROUP * len(scenes):
         return np.arange(len(scenes))
-    each = int(np.median(sizes))
-    within = ((np.arange(each) + 0.5) * sizes[:, None] / each).astype(int)
-    starts = (np.cumsum(sizes) - sizes)[:, None]
-    return np.sort(np.argsort(scenes, kind="stable")[starts + within].ravel())
-
-
-def _principal(x: Array) -> tuple[Array, Array]:
-    """Return the leading principal components at unit length: as they are, and half whitened."""
-    centred = (x - x.mean(axis=0)).astype(np.float32)
-    centred /= np.abs(centred).max() + 1e-30
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    components = centred @ axes[:, -_PRINCIPAL_COMPONENTS:]
-    average = variances.sum() / min(*x.shape, _PRINCIPAL_COMPONENTS)
-    shrunk = np.abs(variances[-_PRINCIPAL_COMPONENTS:]) + average
-    return _unit(components), _unit(components / np.sqrt(shrunk + 1e-30))
-
-
-def _unit(x: Array) -> Array:
-    return np.asarray(x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-20))
+    most = int(np.median(sizes))
+    by_scene = np.split(np.argsort(scenes, kind="stable"), np.cumsum(sizes)[:-1])
+    middles = (np.arange(most) + 0.5) / most
+    return np.unique(np.concatenate([rows[(middles * len(rows)).astype(int)] for rows in by_scene]))

@@ -52,11 +52,30 @@ def test_metrics_take_inliers_as_the_positive_class():
 
 def test_accuracy(study, tables, tmp_path):
     means = tables("accuracy", *study, "--plot", tmp_path / "sizes.png")[0]
-    assert sum(name.startswith("pytorch-ood") for name in means) == 13
+    assert sum(name.startswith("pytorch-ood") for name in means) == 14
     for ours, theirs in (("energy", "energy"), ("msp", "MSP")):
         assert means[ours] == pytest.approx(means[f"pytorch-ood {theirs}"], abs=0.1)
     assert means["fused"]["AUROC"] > 95
     assert Image.open(tmp_path / "sizes.png").width > 500
+
+
+def test_near_and_far_outliers_are_reported_apart(module, tables, tmp_path):
+    torch.save(module.state_dict(), tmp_path / "net.pt")
+    sets = {"own": stripes(100, 1)[0], "test": stripes(150, 2)[0], "static": noise(30)}
+    sets |= {"alike": stripes(300, 3)[0], "more": noise(20, 1), "most": noise(20, 2)}
+    for name, images in sets.items():
+        np.savez(tmp_path / f"{name}.npz", images=images)
+    own, test, static, alike, more, most = (tmp_path / f"{name}.npz" for name in sets)
+    data = ["--inliers", own, "--test", test, "--near", alike, "--ood", static]
+    options = ["--size", "16x16", "--resize", "stretch", "--interpolation", "bicubic"]
+    options += ["--ood-together", more, most, "--draws", 1, "--odin-images", 0]
+    means, *_, by_set, against = tables("accuracy", tmp_path / "net.pt", *data, *options)
+    fused = means["fused"]
+    assert list(by_set["fused"]) == ["mean", "alike", "static", "together"]
+    assert fused["near FPR95"] > 80 and fused["far FPR95"] < 5
+    assert fused["misses"] == (fused["near FPR95"] + fused["far FPR95"]) / 2
+    peers = [row["misses"] for name, row in means.items() if name.startswith("pytorch-ood")]
+    assert next(iter(against.values()))["ratio"] == fused["misses"] / min(peers)
 
 
 def test_ablations(study, tables):
@@ -72,7 +91,6 @@ def test_ablations(study, tables):
         "all 9",
         "3 evenly spread",
         "3 deepest",
-        "none",
     ]
     rates = tables("false-alarms", *study, "--splits", 3, "--scenes", 50)[0]
     assert len(rates) == 2 and all(1 < row["mean"] < 12 for row in rates.values())

@@ -8,7 +8,8 @@ from calibrate.features.fit_set import Extras, FitSet
 from runtime.features import Features
 
 
-def features(count, seed, dimensions=12, classes=3, outlying=False):
+def features(count, seed, dimensions=12, classes=3, outlying=False, taps=True):
+    """Without `taps`, they are those of a network of format version 1."""
     means = np.random.default_rng(0).normal(0, 1, (classes, dimensions)) + 1
     random, labels = np.random.default_rng(seed), np.arange(count) % classes
     spread = np.geomspace(1, 0.1, dimensions)
@@ -20,6 +21,10 @@ def features(count, seed, dimensions=12, classes=3, outlying=False):
     statistics = random.normal(0, 0.1, (2, count, 5)) + 0.3 * outlying
     arrays = {"logits": logits, "latent": latent}
     arrays |= {"bn_mean": statistics[0], "bn_std": np.abs(1 + statistics[1])}
+    for name, width in {"early": 16, "deep": 24, "levels": 4}.items() if taps else ():
+        centres = np.random.default_rng(width).normal(0, 0.3, (classes, width)) + 1
+        values = centres[labels] + random.normal(0, 0.1, (count, width)) * np.linspace(2, 1, width)
+        arrays[name] = values + outlying * random.normal(0.1, 0.25, values.shape)
     return Features(**{name: array.astype(np.float32) for name, array in arrays.items()}), labels
 
 

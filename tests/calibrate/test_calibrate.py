@@ -1,6 +1,7 @@
 """Calibration as users meet it."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -9,13 +10,12 @@ from torch import nn
 
 from benchmarks.train import train
 from calibrate import calibrate
-from calibrate.checks.findings import training_set_note
-from calibrate.features.fit_set import FitSet
+from calibrate.features.camera import expose
 from export import export
 from export.options import CIFAR
 from runtime import Detector, InputError
-from runtime.features import Features
 from tests.pictures import CLASSES, frames_of, noise, save_folder, stripes
+from tests.tools import ROOT
 
 IMAGES, LABELS = stripes(120, seed=5)
 UNSEEN = stripes(600, seed=6)[0]
@@ -39,7 +39,11 @@ def test_the_command_skips_damage_and_summarises(network, tmp_path, command):
         in command("calibrate", network, "--check", tmp_path / "day2.npz")[1]
     )
     page = (tmp_path / "net.ood.html").read_text()
-    assert page.count("data:image/jpeg") == 24 and "cdr-kde" in page and "(fitted on)" in page
+    assert (
+        page.split("most unusual")[1].count("data:image/jpeg") == 24
+        and "cdr-kde" in page
+        and "(fitted on)" in page
+    )
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 
@@ -59,13 +63,6 @@ def test_batches_are_read_once_and_need_no_labels(network):
     result = calibrate(network, (IMAGES[i : i + 50] for i in (0, 50, 100)))
     assert (result.images, result.accuracy) == (120, None)
     assert 0.005 < Detector(network).detect_batch(UNSEEN).is_ood.mean() < 0.12
-
-
-def test_classes_without_images_are_named(network):
-    assert (
-        "(falling)"
-        in calibrate(network, (IMAGES[LABELS < 3], LABELS[LABELS < 3]), scorer="gem").notes[-1]
-    )
 
 
 def test_bursts_count_as_scenes_and_the_rate_holds_on_new_ones(network):
@@ -136,15 +133,6 @@ def test_wrong_preprocessing_is_caught(module, tmp_path, wrong, remedy, labelled
     assert calibrate(network, IMAGES, scorer="energy", keep_normalisation=True).images == 120
 
 
-def test_a_perfect_fit_gives_training_images_away():
-    labels = np.arange(200) % 4
-    logits = 12 * np.eye(4)[labels]
-    perfect = Features(logits=logits, latent=logits)
-    assert "training images" in training_set_note(FitSet.of(perfect, labels))
-    assert training_set_note(FitSet.of(perfect, np.append(labels[:190], [0] * 10))) is None
-    assert training_set_note(FitSet.of(perfect)) is None
-
-
 def test_problems_come_first_and_stop_a_pipeline(network, tmp_path, command):
     np.savez(tmp_path / "own.npz", images=IMAGES)
     np.savez(tmp_path / "other.npz", images=noise(50))
@@ -155,10 +143,12 @@ def test_problems_come_first_and_stop_a_pipeline(network, tmp_path, command):
     assert "Do not ship this yet" in (tmp_path / "net.ood.html").read_text()
 
 
-def test_camera_changes_are_normal_unless_asked(network):
-    """Four trained networks flagged 5% to 10% of the dimmed images, and all of them if asked."""
-    calibrate(network, stripes(300, 7))
-    assert Detector(network).detect_batch(UNSEEN // 2).is_ood.mean() < 0.25
+def test_mild_camera_changes_are_normal_and_strong_ones_flagged_if_asked(network):
+    result = calibrate(network, stripes(300, 7))
+    assert list(result.camera_changes) == ["brightness 0.8", "brightness 1.2"]
+    for gain in (0.8, 1.2):
+        changed = [expose(image, gain) for image in UNSEEN]
+        assert Detector(network).detect_batch(changed).is_ood.mean() < 0.15
     calibrate(network, stripes(300, 7), flag_camera_changes=True)
     assert Detector(network).detect_batch(UNSEEN // 2).is_ood.mean() > 0.8
 
@@ -179,7 +169,7 @@ def test_checking_refuses_the_options_of_fitting(calibrated, tmp_path, command, 
     assert status == 1 and f"{option[0]} applies to a new calibration" in error
 
 
-def test_a_model_without_batch_norm_calibrates_on_its_latent(module, tmp_path):
+def test_a_model_without_batch_norm_calibrates(module, tmp_path):
     network = export(
         module, tmp_path / "n.onnx", size=16, mean=CIFAR.mean, std=CIFAR.std, bn_layers=0
     ).path
@@ -188,6 +178,19 @@ def test_a_model_without_batch_norm_calibrates_on_its_latent(module, tmp_path):
     calibrate(network, IMAGES)
     verdicts = Detector(network).detect_batch(noise(50))
     assert verdicts.is_ood.mean() > 0.8 and np.median(verdicts.member_p_values["corruption"]) < 0.05
+
+
+def test_a_network_of_version_1_calibrates_with_the_members_that_it_can(tmp_path):
+    network = shutil.copy(ROOT / "tests/fixtures/v1/net.onnx", tmp_path)
+    result = calibrate(network, stripes(300, 7))
+    for path in (network, result.standalone):
+        verdicts = Detector(path).detect_batch(UNSEEN)
+        assert 0.01 < verdicts.is_ood.mean() < 0.12
+        assert Detector(path).detect_batch(noise(50)).is_ood.all()
+        assert (
+            " ".join(verdicts.member_p_values)
+            == "energy logit-angle class-angle density corruption"
+        )
 
 
 def test_a_model_on_embeddings(tmp_path):

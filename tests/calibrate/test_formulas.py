@@ -22,8 +22,8 @@ from calibrate.methods.batch_norm import fit_logistic
 from calibrate.methods.covariance import fit_gaussians
 from calibrate.methods.crossfit import cross_fit
 from calibrate.methods.fused import fuse
+from calibrate.methods.members import MEMBERS
 from calibrate.methods.members.class_angle import fit_class_angle
-from calibrate.methods.members.corruption import fit_corruption
 from calibrate.methods.members.density import fit_density
 from calibrate.methods.temperatures import GRID, logit_temperature
 from runtime.scorers.members.logit_angle import LogitAngle
@@ -32,9 +32,9 @@ from runtime.scorers.softmax import Energy
 from runtime.thresholds.threshold import Threshold
 from tests.calibrate.synthetic import features, fit_set
 
-DATA = fit_set(100)
+DATA = fit_set(100, taps=False)
 Z, Y = DATA.features.latent.astype(float), DATA.labels
-TEST = features(30, 5)[0]
+TEST = features(30, 5, taps=False)[0]
 LOGITS = TEST.logits.astype(float)
 
 
@@ -163,7 +163,8 @@ def test_batch_norm_scorers():
 def test_fused_members():
     warm = cdr.Temperatures(2, 7)
     members = (Energy(), LogitAngle(), fit_class_angle(DATA, warm), fit_density(DATA, warm))
-    got = np.stack([m.score(NUMPY, TEST) for m in (*members, fit_corruption(DATA))], axis=1)
+    corruption = MEMBERS["corruption"].tune(DATA)(DATA)
+    got = np.stack([m.score(NUMPY, TEST) for m in (*members, corruption)], axis=1)
     unit, test = normalize(Z), normalize(TEST.latent)
     means, matrix = class_means(unit, Y), precision(unit, Y)
     root, centre = np.linalg.cholesky(matrix), means.mean(axis=0)
@@ -197,7 +198,8 @@ def test_the_fusion_adds_weighted_normal_scores():
     names = ("energy", "logit-angle", "class-angle", "density", "corruption")
     random = np.random.default_rng(0)
     held_out = random.gamma(2, size=(1000, 5)) * [1, 2, 3, 4, 5]
-    fused, _ = fuse(SimpleNamespace(names=names), {"images": held_out}, np.arange(1000))
+    groups = {"images": held_out, "corrupted": held_out[:0]}
+    fused, _ = fuse(SimpleNamespace(names=names), groups, DATA, np.arange(1000))
     p = random.choice([0.9, 0.7, 0.5, 0.3, 0.05, 0.02], size=(50, 5))
     members = np.stack([np.quantile(held_out[:, i], 1 - p[:, i]) for i in range(5)], axis=1)
     expected = norm.isf(p[:, :4]) @ [0.4, 0.9, 0.5, 0.6] + np.maximum(-np.log(p[:, 4]) - 2, 0)
@@ -207,13 +209,16 @@ def test_the_fusion_adds_weighted_normal_scores():
     np.testing.assert_allclose(member_p_values, p, rtol=0.006)
 
 
-def test_known_outliers_help():
+@pytest.mark.parametrize(("taps", "name"), [(False, "bn_mean"), (True, "levels")])
+def test_known_outliers_help(taps, name):
     def shifted(seed):
-        x = features(200, seed)[0]
-        return x.replace(bn_mean=x["bn_mean"] + np.float32([0.3, -0.3, 0, 0, 0]))
+        x = features(200, seed, taps=taps)[0]
+        shift = np.float32([0.3, -0.3, 0, 0, 0])[: x[name].shape[1]]
+        return x.replace(**{name: x[name] + shift * (3 if taps else 1)})
 
-    taught = DATA.with_outliers(shifted(7), np.full(200, "mine"), np.arange(200))
-    fits = [cross_fit(data, ["fused"])["fused"] for data in (DATA, taught)]
+    plain = fit_set(100, taps=taps)
+    taught = plain.with_outliers(shifted(7), np.full(200, "mine"), np.arange(200))
+    fits = [cross_fit(data, ["fused"])["fused"] for data in (plain, taught)]
     before, after = (f.flags(f.scorer.score(NUMPY, shifted(8)), 0.05).mean() for f in fits)
     assert before < 0.2 and after > 0.7
 

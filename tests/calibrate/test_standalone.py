@@ -15,6 +15,7 @@ from export.passes import frame_input
 from runtime import Detector, InputError
 from runtime.engine.network import Network
 from runtime.formats.calibration_file import load_calibration
+from tests.models import small_net
 from tests.pictures import noise, stripes
 
 CALIBRATION = stripes(100, seed=5)
@@ -48,7 +49,23 @@ def test_parity(network, scorer):
     np.testing.assert_array_equal(got["label"], expected.label)
     np.testing.assert_array_equal(got["is_ood"], got["p_value"].astype(float) <= 0.05)
     tapped = any(node.name.startswith("ood/taps") for node in model.graph.node)
-    assert tapped == ("bn_std" in got) == scorer.startswith(("fused", "bn-"))
+    assert tapped == ("bn_std" in got) == scorer.startswith("bn-")
+    reads_channels = any(node.name.startswith("ood/channels") for node in model.graph.node)
+    assert reads_channels == ("early" in got) == (scorer == "fused")
+
+
+@pytest.mark.parametrize("scorer", ["fused", "bn-logistic"])
+def test_batch_norm_that_the_scorer_does_not_read_is_folded(tmp_path, scorer):
+    network = export(small_net(), tmp_path / "n.onnx", size=16).path
+    options = {"scorer": scorer, "keep_normalisation": True, "independent": True}
+    standalone = calibrate(network, CALIBRATION[0], **options).standalone
+    left = [
+        sum(node.op_type == "BatchNormalization" for node in onnx.load(path).graph.node)
+        for path in (network, standalone)
+    ]
+    assert left == [2, 0 if scorer == "fused" else 2]
+    expected = Network(network).features(IMAGES).logits
+    np.testing.assert_allclose(run(standalone, IMAGES)["logits"], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("scorer", ["fused", "msp", "knn", "bn-logistic"])
@@ -72,7 +89,7 @@ def test_nan_is_never_accepted(network, scorer):
 )
 @pytest.mark.parametrize("target", ["x86", "cuda"])
 def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr, target):
-    """The statistics that `fused` reads tell one resize filter from another."""
+    """The taps that `fused` reads tell one resize filter from another."""
     options = options | {"target": target}
     network = export(
         module, tmp_path / "n.onnx", size=16, mean=CIFAR.mean, std=CIFAR.std, **options
@@ -83,7 +100,7 @@ def test_raw_frames_score_as_files_do(module, tmp_path, options, size, bgr, targ
     raw = run(path, np.ascontiguousarray(frames[..., ::-1] if bgr else frames))
     opened = Network(network)
     expected = opened.features([opened.recipe.prepare(frame) for frame in frames])
-    np.testing.assert_allclose(raw["bn_std"], expected["bn_std"], rtol=0.03)
+    np.testing.assert_allclose(raw["early"], expected["early"], atol=0.005)
     np.testing.assert_allclose(Detector(path).detect_batch(frames).score, raw["score"], atol=1e-3)
     with pytest.raises(InputError, match=f"takes {width}x{height} frames"):
         Detector(path).detect(noise(1, side=20)[0])

@@ -17,3 +17,16 @@ def test_frames_of_a_scene_share_a_group(calibrated, scenes, frames):
 def test_copies_of_one_image_are_one_scene(calibrated):
     images = np.repeat(stripes(1, 3)[0], 50, axis=0)
     assert set(group_scenes(Network(calibrated).features(images), layouts(images))) == {0}
+
+
+def test_separate_samples_stay_apart_when_sorted_into_classes(calibrated):
+    images, labels = stripes(300, 3)
+    images = images[np.argsort(labels, kind="stable")]
+    assert len(set(group_scenes(Network(calibrated).features(images), layouts(images)))) > 270
+
+
+def test_a_blank_idle_view_is_one_scene(calibrated):
+    blank = np.random.default_rng(0).normal(90, 2, (1000, 16, 16, 3)).astype(np.uint8)
+    images = np.concatenate([stripes(100, 3)[0], blank])
+    groups = group_scenes(Network(calibrated).features(images), layouts(images))
+    assert len(set(groups[100:])) == 1 and len(set(groups)) > 90

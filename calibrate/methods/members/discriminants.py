@@ -6,39 +6,67 @@ statistics that noise raises. A discriminant for each kind has no such conflict,
 
 import numpy as np
 
-from calibrate.features.fit_set import Extras
+from calibrate.features.fit_set import Extras, FitSet
 from calibrate.methods.covariance import principal_axes
+from calibrate.methods.low_rank import leading_axes
+from calibrate.methods.members.tap_fit import has_channel_taps
 from calibrate.methods.temperatures import spread_rows
 from runtime.arrays import Array
 from runtime.features import Features
-from runtime.scorers.derived import log_statistics
+from runtime.scorers.derived import channel_taps, log_statistics
 from runtime.scorers.members.discriminants import Discriminants
 from runtime.scorers.ops import NUMPY, unit_length
 
 _RIDGE = 0.03
 # The latent is read along this many principal axes, found on this many rows of each side.
 _LATENT_AXES, _AXIS_ROWS = 64, 400
+_TAP_AXES, _TAP_AXIS_ROWS = 128, 2000
+# A channel that hardly varies is not magnified beyond this share of the median one's spread.
+_QUIET_CHANNEL = 0.1
 # Keeps a dead feature from being divided by zero.
 _LEAST_SCALE = 1e-4
 
 
+def tap_axes(fit_set: FitSet) -> Array | None:
+    """Return the axes along which discriminants read the channel taps, if the network has them.
+
+    They are the leading ones of the standardised inliers and corrupted copies together.
+    """
+    if not has_channel_taps(fit_set):
+        return None
+    sides = (fit_set.features, fit_set.jittered.features, fit_set.corrupted.features)
+    some = (side.take(spread_rows(len(side), _TAP_AXIS_ROWS)) for side in sides)
+    images, jittered, corrupted = (channel_taps(NUMPY, side) for side in some)
+    normal = np.vstack([images, jittered])
+    spread = normal.std(axis=0)
+    scale = spread + _QUIET_CHANNEL * np.median(spread) + _LEAST_SCALE
+    pooled = (np.vstack([normal, corrupted]) - normal.mean(axis=0)) / scale
+    axes = leading_axes(pooled, min(_TAP_AXES, len(images), len(scale)))
+    return np.asarray(axes / scale[:, None])
+
+
 def fit_discriminants(
-    inliers: Features[Array], outliers: Extras, use_latent: bool
+    inliers: Features[Array], outliers: Extras, on_taps: Array | None, use_latent: bool
 ) -> Discriminants:
     """Fit a discriminant for each kind of outlier, with mean 0 and variance 1 on the inliers.
 
-    They read the batch-norm statistics; and the latent if asked to, or if there are none.
+    They read the channel taps along the axes `on_taps`, or else the batch-norm statistics; and the
+    latent if asked to, or if there is nothing else.
     """
-    tapped = "bn_std" in inliers
+    on_statistics = on_taps is None and "bn_std" in inliers
+    only_latent = on_taps is None and not on_statistics
     axes = np.empty((inliers.latent.shape[1], 0))
-    if use_latent or not tapped:
+    if use_latent or only_latent:
         axes = _latent_axes(inliers, outliers.features)
 
     def describe(features: Features[Array]) -> Array:
-        columns = [log_statistics(NUMPY, features).astype(np.float64)] if tapped else []
-        if axes.size or not tapped:
-            columns.append(unit_length(NUMPY, features.latent) @ axes)
-        return np.hstack(columns)
+        columns = []
+        if on_taps is not None:
+            columns.append(channel_taps(NUMPY, features) @ on_taps)
+        if on_statistics:
+            columns.append(log_statistics(NUMPY, features))
+        columns.append(unit_length(NUMPY, features.latent) @ axes)
+        return np.hstack(columns, dtype=np.float64)
 
     normal, odd = describe(inliers), describe(outliers.features)
     centre, scale = normal.mean(axis=0), normal.std(axis=0) + _LEAST_SCALE
@@ -51,7 +79,8 @@ def fit_discriminants(
         weights[:, column] = _direction(scatter, odd[outliers.kind == kind]) / scale
     split = len(scale) - axes.shape[1]
     return Discriminants(
-        on_statistics=np.ascontiguousarray(weights[:split], np.float32) if tapped else None,
+        on_taps=None if on_taps is None else (on_taps @ weights[:split]).astype(np.float32),
+        on_statistics=np.ascontiguousarray(weights[:split], np.float32) if on_statistics else None,
         on_latent=(axes @ weights[split:]).astype(np.float32) if axes.size else None,
         bias=(-centre @ weights).astype(np.float32),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri_exp
@@ -24,6 +25,19 @@ def tail_beyond(start: float) -> Share:
     return lambda log_p: np.maximum(-log_p - start, 0)
 
 
+def normal_score_and_tail(log_p: Array) -> Array:
+    """Return the normal score, steeper in the tail, where a member may overrule the others."""
+    return np.asarray(normal_score(log_p) + tail_beyond(2)(log_p))
+
+
+class Weights(NamedTuple):
+    """A number for each of the three mixes of members, which calibrate.methods.mix describes."""
+
+    general: float = 0.0
+    textured: float = 0.0
+    decisive: float = 0.0
+
+
 @dataclass(frozen=True)
 class Member:
     """One member of `fused`.
@@ -31,14 +45,14 @@ class Member:
     name: its key in a verdict's `member_p_values`.
     tune: settles what it must on all the images, and returns the fit for each fold. That gives
         the member's formula, a scorer from runtime.scorers.
-    weight, share: it adds weight * share(log p) to the score.
+    weights, share: it adds its weight in the blend of mixes, times share(log p), to the score.
     applies_to: whether a FitSet has the features and the extras that it needs.
     weight_factors: if any, the weight is multiplied by the one that does best on held-out --ood.
     """
 
     name: str
     tune: Callable[[FitSet], Fit]
-    weight: float
+    weights: Weights
     share: Share = normal_score
     applies_to: Callable[[FitSet], bool] = lambda _: True
     weight_factors: tuple[float, ...] = ()

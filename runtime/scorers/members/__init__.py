@@ -3,4 +3,11 @@
 Importing a member's module here is what lets calibration files hold it.
 """
 
-from runtime.scorers.members import class_angle, density, discriminants, logit_angle  # noqa: F401
+from runtime.scorers.members import (  # noqa: F401
+    class_angle,
+    density,
+    discriminants,
+    logit_angle,
+    margin,
+    taps,
+)

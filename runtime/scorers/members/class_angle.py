@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from runtime.arrays import Array
 from runtime.features import Features
 from runtime.formats.stored import stored, stored_as
-from runtime.scorers.derived import (
-    whitened_latent,
-)
+from runtime.scorers.derived import whitened_latent
 from runtime.scorers.ops import TINY, Ops, Tensor
 from runtime.scorers.scorer import Scorer
 from runtime.scorers.whitening import Whitening

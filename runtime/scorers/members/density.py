@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from runtime.features import Features
 from runtime.formats.stored import stored, stored_as
 from runtime.scorers.cdr import Posterior
-from runtime.scorers.derived import (
-    whitened_latent,
-)
+from runtime.scorers.derived import whitened_latent
 from runtime.scorers.ops import Ops, Tensor
 from runtime.scorers.scorer import Scorer
 from runtime.scorers.whitening import Whitening

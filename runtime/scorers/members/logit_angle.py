@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from runtime.features import Features
 from runtime.formats.stored import stored_as
-from runtime.scorers.derived import (
-    latent_length,
-)
+from runtime.scorers.derived import latent_length, top_logit
 from runtime.scorers.ops import Ops, Tensor
 from runtime.scorers.scorer import Scorer
 
@@ -19,4 +17,4 @@ class LogitAngle(Scorer):
     reads = ("logits", "latent")
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        return -xp.max(x.logits) / x.once(latent_length, xp)
+        return -x.once(top_logit, xp) / x.once(latent_length, xp)

@@ -19,6 +19,7 @@ import onnx_ir as ir
 
 from export.graph import Builder, ints, operand, produced_by, prune, sizes
 from export.passes.batch_norm import Layer
+from export.passes.moments import by_pooling, by_products
 from export.passes.pad_channels import real_channels
 from runtime.arrays import Array
 
@@ -27,11 +28,9 @@ SCOPE = "ood/taps"
 _MAX_CONCAT = 32
 # A GPU reads a matrix of this many values, zeros and all, faster than it starts two more kernels.
 _MAX_DENSE = 1_500_000
-# A few long sums leave most of a GPU idle, so a larger map is averaged one axis at a time.
-_LONGEST_SUM = 4096
 
 
-def add_taps(model: ir.Model, layers: list[Layer], few_kernels: bool = False) -> None:
+def add_bn_taps(model: ir.Model, layers: list[Layer], few_kernels: bool = False) -> None:
     """`few_kernels` is for a GPU: it joins the tensors of one resolution before reducing them."""
     if not layers:
         return
@@ -86,7 +85,7 @@ def _moments(add: Builder, order: list[ir.Value], few_kernels: bool) -> tuple[ir
     parts, starts, end = [], {}, 0
     for group in groups.values():
         x = _concat(add, group)
-        parts += _by_products(add, x, sizes(group[0])) if few_kernels else _by_pooling(add, x)
+        parts += by_products(add, x, sizes(group[0])) if few_kernels else by_pooling(add, x)
         width = sum(map(_width, group))
         for source in group:
             starts[source] = np.array([end, end + width])
@@ -97,29 +96,6 @@ def _moments(add: Builder, order: list[ir.Value], few_kernels: bool) -> tuple[ir
     rows = np.concatenate([starts[s] + np.arange(0, _width(s), step)[:, None] for s in order])
     mean, square = (add("Flatten", add("Gather", runs, r // step, axis=1)) for r in rows.T)
     return mean, square
-
-
-def _by_pooling(add: Builder, x: ir.Value) -> list[ir.Value]:
-    """These operators stay in onnxruntime's blocked x86 layout; Reduce*, Pow and Sub do not."""
-    return [add("GlobalAveragePool", x), add("GlobalAveragePool", add("Mul", x, x))]
-
-
-def _by_products(add: Builder, x: ir.Value, shape: list[int | None]) -> list[ir.Value]:
-    """cuBLAS is faster than cuDNN's pooling, and in a channels-last session no Transpose runs.
-
-    The tensor is the left factor, or onnxruntime would upload tables of pointers on every run.
-    """
-    sides = [size or 0 for size in shape[2:]]
-    steps = sides if math.prod(sides) > _LONGEST_SUM else [math.prod(sides)]
-    x = add("Transpose", x, perm=[0, *range(2, len(shape)), 1])
-    x = add("Reshape", x, ints(0, steps[0], -1))
-    both = [x, add("Mul", x, x)]
-    for index, count in enumerate(steps):
-        if index:
-            both = [add("Reshape", y, ints(0, count, -1)) for y in both]
-        average = np.full((count, 1), 1 / count)
-        both = [add("MatMul", add("Transpose", y, perm=[0, 2, 1]), average) for y in both]
-    return [add("Flatten", y) for y in both]
 
 
 def _concat(add: Builder, parts: list[ir.Value]) -> ir.Value:

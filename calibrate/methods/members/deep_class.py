@@ -1,0 +1,21 @@
+"""The member `deep-class`: the deep features lack what sets the predicted class apart."""
+
+from calibrate.features.fit_set import FitSet
+from calibrate.methods.members.member import Member, Weights, normal_score_and_tail
+from calibrate.methods.members.tap_fit import fit_tap, has_channel_taps
+from calibrate.methods.method import untuned
+from runtime.scorers.members.taps import TapClass
+
+
+def fit_deep_class(fit_set: FitSet) -> TapClass:
+    """Use the Gaussian that `deep-distance` uses too."""
+    return TapClass(fit_set.once(fit_tap, "deep").gaussian)
+
+
+MEMBER = Member(
+    "deep-class",
+    untuned(fit_deep_class),
+    Weights(textured=0.3, decisive=0.4),
+    share=normal_score_and_tail,
+    applies_to=has_channel_taps,
+)
