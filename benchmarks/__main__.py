@@ -23,6 +23,7 @@ BENCHMARKS = {
         "detection.false_alarms",
         "false alarms, also under camera changes",
     ),
+    "leave-out": ("detection.leave_out", "the default on a domain that its weights have not seen"),
     "layers": ("detection.layers", "detection with fewer batch-norm layers"),
     "cdr-paper": ("detection.cdr_paper", "the ablations of the conditional density ratio"),
     "bn-paper": ("detection.bn_paper", "the batch-norm paper's tables, beside ODIN"),
@@ -50,7 +51,7 @@ def _run(name: str, options: list[str]) -> int:
     benchmark.add_arguments(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the tables here")
     args = parser.parse_args(options)
-    for output in filter(None, (args.json, getattr(args, "plot", None))):
+    for output in filter(None, map(vars(args).get, ("json", "plot", "save_members"))):
         check_writable(output)
     tables = {}
     with tempfile.TemporaryDirectory() as folder:

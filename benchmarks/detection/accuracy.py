@@ -11,6 +11,7 @@ from benchmarks.baselines.multi_pass import in_batches, odin
 from benchmarks.baselines.peers import PREFIX, fit_peers
 from benchmarks.charts import plot_sizes
 from benchmarks.detection.evaluation import Results, average, by_set, evaluate, fit_ours, overall
+from benchmarks.detection.leave_out import save_members
 from benchmarks.detection.metrics import METRICS, measure
 from benchmarks.detection.study import Study, add_study_arguments, load_study
 from benchmarks.table import Table
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--odin-images", type=int, default=300, metavar="N", help="a set; 0 leaves ODIN out")
     add("--plot", type=Path, metavar="FILE", help="detection against calibration size")
+    add("--save-members", type=Path, metavar="FILE", help="an .npz for the benchmark leave-out")
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
@@ -50,6 +52,8 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
         {"classifier accuracy": 100 * float(accuracy)} if study.inliers.labelled.all() else {}
     )
     yield Table("Misses against the best peer", {best: row | labelled}, digits=2)
+    if args.save_members and theirs:
+        save_members(study, theirs, args.save_members)
     if args.plot:
         curves = _by_size(study, [*_PLOTTED, best])
         plot_sizes(args.plot, curves)

@@ -3,7 +3,8 @@
 A scorer that is fitted on junk accepts junk, and a threshold that counts it accepts much else.
 But every good image that is set aside adds a false alarm, and good sets have long tails. So each
 image is measured against the typical ones of the other half of the set, in each of several views,
-and junk must be far in all of them. Only a set with plain junk loses its doubtful images too.
+and junk must stand out in all of them. Only a set that clearly holds junk loses its doubtful images
+too. Many images of one kind pass as a part of the set, unless they are blank.
 """
 
 import numpy as np
@@ -18,11 +19,12 @@ from runtime.thresholds.likeness import views_of
 from runtime.thresholds.scenes import contrasts
 
 _ROUNDS, _RANK, _MOST_ROWS = 3, 32, 2000
-# These are in standard deviations of the logarithm of a distance. In 14 sets of good images, at
-# most 0.3% were plain junk in every view, and 1% were doubtful on average.
-_PLAIN, _DOUBTFUL, _UNUSUAL = 5.0, 3.0, 2.0
-# A set holds junk if this many of its scenes, and this share of them, are plainly so.
-_FEWEST_PLAIN, _LEAST_PLAIN_SHARE = 3, 0.005
+# These are in standard deviations of the logarithm of a distance. Plain junk is far in every view.
+# A far or a doubtful image is so over all views together, and unusual in each.
+_PLAIN, _FAR, _DOUBTFUL, _TYPICAL, _UNUSUAL = 5.0, 4.0, 3.0, 2.5, 1.5
+# A set holds junk if this many of its scenes, and this share, are plain junk or are far. In 14 sets
+# of good images, at most 0.3% were plain junk and 2% far.
+_FEWEST, _PLAIN_SHARE, _FAR_SHARE = 3, 0.005, 0.03
 # Blank frames would vouch for each other. They have less than this share of the median contrast.
 _BLANK = 0.2
 # Distances whose logarithms differ by less than this are alike, however tight the set is.
@@ -45,10 +47,15 @@ def find_junk(fit_set: FitSet, layouts: Array, vouched: Array) -> Array:
     least = _median_by(scenes, by_view.min(axis=0))
     overall = _median_by(scenes, _standardised(by_view.mean(axis=0), rows))
     junk = least > _PLAIN
-    if junk.sum() >= max(_FEWEST_PLAIN, _LEAST_PLAIN_SHARE * len(junk)):
+    far = (overall > _FAR) & (least > _UNUSUAL)
+    if _are_many(junk, _PLAIN_SHARE) or _are_many(far, _FAR_SHARE):
         junk |= (overall > _DOUBTFUL) & (least > _UNUSUAL)
     junk |= _median_by(scenes, blank) & (overall > _DOUBTFUL)
     return np.asarray(junk[scenes] & ~np.isin(scenes, scenes[vouched]))
+
+
+def _are_many(marked: Array, share: float) -> bool:
+    return bool(marked.sum() >= max(_FEWEST, share * len(marked)))
 
 
 def _oddness(fit_set: FitSet, rows: Array, blank: Array, vouched: Array) -> Array:
@@ -93,7 +100,7 @@ def _standardised(values: Array, rows: Array) -> Array:
     for _ in range(_ROUNDS):
         median, edge = np.quantile(values[typical], [0.5, _SCALE_QUANTILE])
         standard = (values - median) / max((edge - median) / _SCALE_REACH, _LEAST_SPREAD)
-        typical = rows[standard[rows] < (_DOUBTFUL + _UNUSUAL) / 2]
+        typical = rows[standard[rows] < _TYPICAL]
     return np.asarray(standard)
 
 

@@ -60,7 +60,23 @@ def assign_folds(labels: Array, scenes: Array) -> Array:
 
 
 def cross_fit(fit_set: FitSet, names: Iterable[str]) -> dict[str, Fitted]:
-    """Fit the named scorers. They share the folds, and whatever they fit alike in each."""
+    """Fit the named scorers, and their thresholds."""
+    scorers, held_out = fit_and_hold_out(fit_set, names)
+    fitted, counted = {}, fit_set.counted_rows
+    for name in scorers:
+        scorer, scores = METHODS[name].finish(scorers[name], held_out[name], fit_set, counted)
+        threshold = Threshold(np.sort(scores["images"][counted]), fit_set.counted_scenes)
+        fitted[name] = Fitted(name, scorer, threshold, scores)
+    return fitted
+
+
+def fit_and_hold_out(
+    fit_set: FitSet, names: Iterable[str]
+) -> tuple[dict[str, Scorer], dict[str, HeldOut]]:
+    """Return each scorer and its held-out scores, before its method's `finish`.
+
+    The scorers share the folds, and whatever they fit alike in each.
+    """
     rows = fit_set.fitted_rows
     whole = fit_set if len(rows) == len(fit_set) else fit_set.take(rows)
     fits = {name: METHODS[name].tune(whole) for name in names}
@@ -89,9 +105,4 @@ def cross_fit(fit_set: FitSet, names: Iterable[str]) -> dict[str, Fitted]:
     with threadpool_limits(1 if workers > 1 else None):
         list(ordered_map(score_fold, np.unique(folds).tolist(), workers))
 
-    fitted, counted = {}, fit_set.counted_rows
-    for name in fits:
-        scorer, scores = METHODS[name].finish(scorers[name], held_out[name], fit_set, counted)
-        threshold = Threshold(np.sort(scores["images"][counted]), fit_set.counted_scenes)
-        fitted[name] = Fitted(name, scorer, threshold, scores)
-    return fitted
+    return scorers, held_out

@@ -8,9 +8,8 @@ import numpy as np
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.members import MEMBERS
-from calibrate.methods.members.member import Weights
 from calibrate.methods.method import Fit, HeldOut
-from calibrate.methods.mix import choose_mix
+from calibrate.methods.mix import Mix, choose_mix
 from runtime.arrays import Array
 from runtime.scorers import Scorer
 from runtime.scorers.fused import Fused, Members
@@ -42,11 +41,7 @@ def fuse(
 ) -> tuple[Fused, HeldOut]:
     """Put the members on one scale by their held-out scores, which are [inputs, members]."""
     members, inliers = cast(Members, scorer), held_out["images"][counted]
-    by_member = (
-        dict(zip(members.names, scores.T, strict=True))
-        for scores in (inliers, held_out["corrupted"])
-    )
-    fused = _curves(members, inliers, choose_mix(fit_set, *by_member))
+    fused = _curves(members, inliers, mix_for(members, held_out, fit_set, counted))
     for row, name in enumerate(members.names):
         if factors := MEMBERS[name].weight_factors:
             trials = {factor: _reweighted(fused, row, factor) for factor in factors}
@@ -55,15 +50,22 @@ def fuse(
     return fused, {group: fused.combine(NUMPY, scores) for group, scores in held_out.items()}
 
 
-def _curves(members: Members, inliers: Array, mix: Weights) -> Fused:
+def mix_for(members: Members, held_out: HeldOut, fit_set: FitSet, counted: Array) -> Mix:
+    """Return the blend of mixes that these held-out scores call for."""
+    groups = (held_out["images"][counted], held_out["corrupted"])
+    inliers, corrupted = (dict(zip(members.names, scores.T, strict=True)) for scores in groups)
+    return choose_mix(fit_set, inliers, corrupted)
+
+
+def _curves(members: Members, inliers: Array, mix: Mix) -> Fused:
     log_p = np.log(_KNOT_P_VALUES)
     quantiles = np.quantile(inliers.astype(np.float64), 1 - _KNOT_P_VALUES, axis=0).T
     tail_start, tail_end = quantiles[:, [_TAIL_START]], quantiles[:, [_TAIL_END]]
     tail_scale = (tail_end - tail_start) / (log_p[_TAIL_START] - log_p[_TAIL_END])
     knots = np.hstack([quantiles, tail_end + tail_scale * _TAIL_DISTANCES])
     log_p = np.append(log_p, log_p[_TAIL_END] + _TAIL_LOG_P)
-    chosen = [MEMBERS[name] for name in members.names]
-    shares = np.array([np.dot(mix, member.weights) * member.share(log_p) for member in chosen])
+    by_mix = [[share(log_p) for share in MEMBERS[name].shares] for name in members.names]
+    shares = np.array(mix) @ np.array(by_mix)
     # A member that does not vary would turn rounding into large steps, so it gets none.
     widths = np.diff(knots)
     varies = widths > _LEAST_WIDTH * np.abs(knots[:, 1:]) + 1e-12

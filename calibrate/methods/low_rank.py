@@ -30,7 +30,7 @@ def fit_low_rank(
     """Fit class means and a pooled covariance to `vectors`, [count, D], within their leading axes.
 
     At least half of the directions are left to the rest, whose variance would otherwise be unknown.
-    Each row of `harmless` names two rows of `vectors` whose difference counts as variance once more.
+    Each row of `harmless` names two of the vectors, whose difference counts as further variance.
     """
     count, width = vectors.shape
     rank = max(1, min(rank, width // 2, count))

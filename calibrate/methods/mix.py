@@ -9,15 +9,16 @@ No one mix suits every network, and which suits shows without any real outlier:
 - general: the rest, such as varied photos of many classes. The latent and the logits lead.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri
 
 from calibrate.features.fit_set import FitSet
-from calibrate.methods.members.member import Weights
 from runtime.arrays import Array
 
-# The margin that 95% of good images have, as a share of the median one. It measured 0.1 to 0.35
-# where `margin` misses most outliers, and 0.6 to 0.9 where it does well.
+# The margin that 95% of good images have, as a share of the median one. It measured 0.1 to 0.52
+# where `margin` misses most outliers, and 0.68 to 0.92 where it does well.
 _INDECISIVE, _DECISIVE = 0.5, 0.65
 # The corrupted copies' mean normal score under `early-neighbours` measured 0.1 to 1.0 on varied
 # photos, and 1.05 to 2.6 in narrow domains. The logits know more with each class, so the bar rises.
@@ -26,16 +27,24 @@ _BAR_PER_CLASS, _HIGHEST_BAR, _RAMP = 0.12, 1.2, 0.4
 _FARTHEST = 3
 
 
-def choose_mix(fit_set: FitSet, inliers: dict[str, Array], corrupted: dict[str, Array]) -> Weights:
-    """Return the mixes' shares, which sum to 1, from held-out scores by member."""
-    # Only the general mix has `corruption`, the member that learns to flag camera changes.
+class Mix(NamedTuple):
+    """How much each mix counts. They sum to 1."""
+
+    general: float = 0.0
+    textured: float = 0.0
+    decisive: float = 0.0
+
+
+def choose_mix(fit_set: FitSet, inliers: dict[str, Array], corrupted: dict[str, Array]) -> Mix:
+    """Return the blend of mixes, from held-out scores by member."""
+    # Only the general mix leans on `corruption`, the member that learns to flag camera changes.
     flags_changes = np.isin(fit_set.changed.kind, fit_set.corrupted.kind).any()
     if "margin" not in inliers or flags_changes:
-        return Weights(general=1)
+        return Mix(general=1)
     decisive = _decisiveness(-inliers["margin"])
     neighbours = inliers["early-neighbours"], corrupted["early-neighbours"]
     textured = _texturedness(*neighbours, classes=fit_set.features.logits.shape[1])
-    return Weights((1 - decisive) * (1 - textured), (1 - decisive) * textured, decisive)
+    return Mix((1 - decisive) * (1 - textured), (1 - decisive) * textured, decisive)
 
 
 def _decisiveness(margins: Array) -> float:

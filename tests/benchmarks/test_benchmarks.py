@@ -1,6 +1,7 @@
 """The benchmarks measure the right things. How fast anything is, is their business."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,7 @@ def test_near_and_far_outliers_are_reported_apart(module, tables, tmp_path):
     data = ["--inliers", own, "--test", test, "--near", alike, "--ood", static]
     options = ["--size", "16x16", "--resize", "stretch", "--interpolation", "bicubic"]
     options += ["--ood-together", more, most, "--draws", 1, "--odin-images", 0]
+    options += ["--save-members", tmp_path / "stripes_net.npz"]
     means, *_, by_set, against = tables("accuracy", tmp_path / "net.pt", *data, *options)
     fused = means["fused"]
     assert list(by_set["fused"]) == ["mean", "alike", "static", "together"]
@@ -76,6 +78,10 @@ def test_near_and_far_outliers_are_reported_apart(module, tables, tmp_path):
     assert fused["misses"] == (fused["near FPR95"] + fused["far FPR95"]) / 2
     peers = [row["misses"] for name, row in means.items() if name.startswith("pytorch-ood")]
     assert next(iter(against.values()))["ratio"] == fused["misses"] / min(peers)
+
+    shutil.copy(tmp_path / "stripes_net.npz", tmp_path / "other_net.npz")
+    (left_out,) = tables("leave-out", *tmp_path.glob("*_net.npz"))
+    assert left_out["mean"]["ratio"] == pytest.approx(fused["misses"] / min(peers), abs=0.15)
 
 
 def test_ablations(study, tables):

@@ -35,12 +35,14 @@ def covered(count, seed):
     return np.stack([add_noise(frame, 2, random) for frame in dark])
 
 
-def checks(count, seed):
-    """Chequerboards of any two colours, a texture that no stripe has."""
-    random = np.random.default_rng(seed)
-    y, x = np.mgrid[:16, :16]
-    colours, sides = random.integers(0, 256, (count, 2, 3), np.uint8), random.integers(1, 4, count)
-    return np.stack([c[(y // s + x // s) % 2] for c, s in zip(colours, sides, strict=True)])
+def textures(count, seed):
+    """Noise of any grain, between any two colours, so that no two are alike."""
+    random, made = np.random.default_rng(seed), []
+    for side in random.integers(2, 17, (count, 2)):
+        colours = random.integers(0, 2, (2, 3)) * 200 + random.integers(0, 56, (2, 3))
+        pattern = colours[random.integers(0, 2, side)].astype(np.uint8)
+        made.append(np.asarray(Image.fromarray(pattern).resize((16, 16), Image.Resampling.NEAREST)))
+    return np.stack(made)
 
 
 @pytest.mark.parametrize("scene", [stripes(1, 8)[0][0], stripes(1, 9)[0][0][..., ::-1]])
@@ -79,10 +81,10 @@ def test_covered_lens_frames_are_set_aside_and_named(network, tmp_path, command,
 
 
 def test_textures_among_the_images_are_set_aside(network):
-    result = calibrate(network, np.concatenate([IMAGES, checks(30, 1)]))
+    result = calibrate(network, np.concatenate([IMAGES, textures(30, 1)]))
     rows = np.array([int(name.split()[1]) for name in result.set_aside])
     assert np.sum(rows >= 300) >= 20 and np.sum(rows < 300) <= 6
-    assert flagged(network, checks(200, 2)) > 0.9 and flagged(network, UNSEEN) < 0.1
+    assert flagged(network, textures(200, 2)) > 0.9 and flagged(network, UNSEEN) < 0.1
 
 
 def test_a_sound_set_of_an_accurate_network_draws_no_objection(calibrated, network):

@@ -121,7 +121,9 @@ def test_a_dead_tensor_gives_finite_values(tmp_path):
     module, _, _ = convolutions()
     module[2][2] = nn.ReLU()
     nn.init.constant_(module[2][1].bias, -100)
-    features = Network(export(module, tmp_path / "n.onnx", bn_layers=0, **PLAIN).path).features(IMAGES)
+    features = Network(export(module, tmp_path / "n.onnx", bn_layers=0, **PLAIN).path).features(
+        IMAGES
+    )
     assert features.finite().all() and not features["early"][:, :21].any()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.cdr import Temperatures
-from calibrate.methods.members.member import Member, Weights
+from calibrate.methods.members.member import Member, Share, Shares
 from calibrate.methods.members.unit_latent import unit_gaussians, unit_temperatures, unit_whitening
 from calibrate.methods.method import Fit
 from runtime.scorers.members.class_angle import ClassAngle
@@ -24,4 +24,4 @@ def _tune(fit_set: FitSet) -> Fit:
     return partial(fit_class_angle, temperatures=fit_set.once(unit_temperatures))
 
 
-MEMBER = Member("class-angle", _tune, Weights(general=0.5))
+MEMBER = Member("class-angle", _tune, Shares(general=Share(normal=0.5)))

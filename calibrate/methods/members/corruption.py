@@ -2,7 +2,7 @@
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.members.discriminants import fit_discriminants, tap_axes
-from calibrate.methods.members.member import Member, Weights, tail_beyond
+from calibrate.methods.members.member import FAR_TAIL, Member, Share, Shares
 from calibrate.methods.method import Fit
 
 
@@ -14,8 +14,11 @@ def _tune(fit_set: FitSet) -> Fit:
 MEMBER = Member(
     "corruption",
     _tune,
-    Weights(general=1.0),
     # An outlier that differs only in meaning has ordinary statistics, and must not be forgiven.
-    share=tail_beyond(2),
+    Shares(
+        general=Share(tail=1.0),
+        textured=Share(tail=0.5, start=FAR_TAIL),
+        decisive=Share(tail=0.5, start=FAR_TAIL),
+    ),
     applies_to=lambda fit_set: len(fit_set.corrupted) > 0,
 )

@@ -1,7 +1,7 @@
 """The member `deep-class`: the deep features lack what sets the predicted class apart."""
 
 from calibrate.features.fit_set import FitSet
-from calibrate.methods.members.member import Member, Weights, normal_score_and_tail
+from calibrate.methods.members.member import Member, Share, Shares
 from calibrate.methods.members.tap_fit import fit_tap, has_channel_taps
 from calibrate.methods.method import untuned
 from runtime.scorers.members.taps import TapClass
@@ -15,7 +15,6 @@ def fit_deep_class(fit_set: FitSet) -> TapClass:
 MEMBER = Member(
     "deep-class",
     untuned(fit_deep_class),
-    Weights(textured=0.3, decisive=0.4),
-    share=normal_score_and_tail,
+    Shares(textured=Share(normal=0.3, tail=0.3), decisive=Share(normal=0.3)),
     applies_to=has_channel_taps,
 )

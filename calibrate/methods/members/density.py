@@ -4,7 +4,7 @@ from functools import partial
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.cdr import Temperatures, fit_posterior
-from calibrate.methods.members.member import Member, Weights
+from calibrate.methods.members.member import Member, Share, Shares
 from calibrate.methods.members.unit_latent import unit_temperatures, unit_whitening
 from calibrate.methods.method import Fit
 from runtime.scorers.members.density import Density
@@ -19,4 +19,4 @@ def _tune(fit_set: FitSet) -> Fit:
     return partial(fit_density, temperatures=fit_set.once(unit_temperatures))
 
 
-MEMBER = Member("density", _tune, Weights(general=0.6))
+MEMBER = Member("density", _tune, Shares(general=Share(normal=0.6)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from calibrate.features.fit_set import FitSet
-from calibrate.methods.members.member import Member, Weights
+from calibrate.methods.members.member import Member, Share, Shares
 from calibrate.methods.members.tap_fit import fit_tap, has_channel_taps
 from calibrate.methods.method import untuned
 from calibrate.methods.temperatures import spread_rows
@@ -26,6 +26,6 @@ def fit_early_neighbours(fit_set: FitSet) -> TapNeighbours:
 MEMBER = Member(
     "early-neighbours",
     untuned(fit_early_neighbours),
-    Weights(textured=1.0),
+    Shares(textured=Share(normal=1.0)),
     applies_to=has_channel_taps,
 )

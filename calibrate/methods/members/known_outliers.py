@@ -2,8 +2,10 @@
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.members.discriminants import fit_discriminants, tap_axes
-from calibrate.methods.members.member import Member, Weights, tail_beyond
+from calibrate.methods.members.member import Member, Share, Shares
 from calibrate.methods.method import Fit
+
+_SHARE = Share(tail=1.0, start=1.0)
 
 
 def _tune(fit_set: FitSet) -> Fit:
@@ -14,8 +16,7 @@ def _tune(fit_set: FitSet) -> Fit:
 MEMBER = Member(
     "known-outliers",
     _tune,
-    Weights(general=1.0, textured=1.0, decisive=1.0),
-    share=tail_beyond(1),
+    Shares(general=_SHARE, textured=_SHARE, decisive=_SHARE),
     applies_to=lambda fit_set: len(fit_set.outliers) > 0,
     weight_factors=(0.0, 0.3, 0.6, 1.0, 1.5, 2.5),
 )

@@ -1,7 +1,7 @@
 """The member `margin`: the network hesitates between classes."""
 
 from calibrate.features.fit_set import FitSet
-from calibrate.methods.members.member import Member, Weights, normal_score_and_tail
+from calibrate.methods.members.member import Member, Share, Shares
 from calibrate.methods.members.tap_fit import has_channel_taps
 from calibrate.methods.method import untuned
 from runtime.scorers.members.margin import Margin
@@ -17,8 +17,7 @@ def fit_margin(fit_set: FitSet) -> Margin:
 MEMBER = Member(
     "margin",
     untuned(fit_margin),
-    Weights(decisive=1.0),
-    share=normal_score_and_tail,
+    Shares(decisive=Share(normal=1.0, tail=1.0)),
     # It misses far outliers, so it leads only where the taps are there to catch those.
     applies_to=has_channel_taps,
 )

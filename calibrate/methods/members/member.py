@@ -1,5 +1,6 @@
 """What the fusion needs to know about a member."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,31 +12,33 @@ from calibrate.features.fit_set import FitSet
 from calibrate.methods.method import Fit
 from runtime.arrays import Array
 
-# From a member's log p-value to what it adds to the score, before its weight.
-Share = Callable[[Array], Array]
+# Where a tail starts, as -log p: at p = 0.135, or only at p = 0.02.
+TAIL, FAR_TAIL = 2.0, -math.log(0.02)
 
 
-def normal_score(log_p: Array) -> Array:
-    """Return the standard normal value with this upper tail. A typical input adds nothing."""
-    return np.asarray(-ndtri_exp(log_p))
+@dataclass(frozen=True)
+class Share:
+    """What a member adds to the score: normal * its normal score + tail * max(0, -log p - start).
+
+    The normal score is the standard normal value with the upper tail p, so a typical input adds
+    nothing. The tail never speaks in an input's favour.
+    """
+
+    normal: float = 0.0
+    tail: float = 0.0
+    start: float = TAIL
+
+    def __call__(self, log_p: Array) -> Array:
+        beyond = np.maximum(-log_p - self.start, 0)
+        return np.asarray(self.tail * beyond - self.normal * ndtri_exp(log_p))
 
 
-def tail_beyond(start: float) -> Share:
-    """Return the share max(0, -log p - start), which never speaks in an input's favour."""
-    return lambda log_p: np.maximum(-log_p - start, 0)
+class Shares(NamedTuple):
+    """A member's share in each of the three mixes, which calibrate.methods.mix describes."""
 
-
-def normal_score_and_tail(log_p: Array) -> Array:
-    """Return the normal score, steeper in the tail, where a member may overrule the others."""
-    return np.asarray(normal_score(log_p) + tail_beyond(2)(log_p))
-
-
-class Weights(NamedTuple):
-    """A number for each of the three mixes of members, which calibrate.methods.mix describes."""
-
-    general: float = 0.0
-    textured: float = 0.0
-    decisive: float = 0.0
+    general: Share = Share()
+    textured: Share = Share()
+    decisive: Share = Share()
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,13 @@ class Member:
     name: its key in a verdict's `member_p_values`.
     tune: settles what it must on all the images, and returns the fit for each fold. That gives
         the member's formula, a scorer from runtime.scorers.
-    weights, share: it adds its weight in the blend of mixes, times share(log p), to the score.
+    shares: what it adds to the score, in each mix.
     applies_to: whether a FitSet has the features and the extras that it needs.
-    weight_factors: if any, the weight is multiplied by the one that does best on held-out --ood.
+    weight_factors: if any, its share is multiplied by the one that does best on held-out --ood.
     """
 
     name: str
     tune: Callable[[FitSet], Fit]
-    weights: Weights
-    share: Share = normal_score
+    shares: Shares
     applies_to: Callable[[FitSet], bool] = lambda _: True
     weight_factors: tuple[float, ...] = ()
