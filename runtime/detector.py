@@ -91,7 +91,19 @@ class Detector:
 
     def detect(self, image: Input) -> Verdict:
         """Judge a path, encoded bytes, a PIL image or a uint8 [height, width, channels] array."""
-        return self._verdicts(self._judge([self._network.recipe.prepare(image, self._bgr)]))[0]
+        judged = self._judge([self._network.recipe.prepare(image, self._bgr)])
+        # Going through Verdicts would add 2% to a small network's time.
+        label, p_value = judged["label"].item(), judged["p_value"]
+        why = judged["member_p_values"][0].tolist() if self._members else []
+        return Verdict(
+            label,
+            self._classes[label],
+            judged["confidence"].item(),
+            judged["score"].item(),
+            p_value.item(),
+            (p_value <= self._rate).item(),
+            dict(zip(self._members, why, strict=True)),
+        )
 
     def detect_batch(self, images: Iterable[Input]) -> Verdicts:
         """Judge a sequence of such images, or one [count, height, width, channels] array."""

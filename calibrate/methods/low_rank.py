@@ -60,6 +60,6 @@ def fit_low_rank(
         axes=np.ascontiguousarray(axes @ whitening, np.float32),
         rest_precision=float(1 / rest_variance),
         axis_shares=(1 - variances / rest_variance).astype(np.float32),
-        means=white_means.astype(np.float32),
-        half_squares=(0.5 * np.sum(white_means**2, axis=1)).astype(np.float32),
+        doubled_means=(2 * white_means).astype(np.float32),
+        squares=np.sum(white_means**2, axis=1).astype(np.float32),
     )

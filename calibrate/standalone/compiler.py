@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from calibrate.standalone.graph_ops import GraphOps, Symbol
+from calibrate.standalone.graph_ops import GpuGraphOps, GraphOps, Symbol
 from calibrate.standalone.parity import check_resize, scoring_mismatch
 from export.check import probe_inputs
 from export.graph import Builder, prune, serialise
@@ -120,7 +120,7 @@ def _matching_model(
     differently. Where that would change verdicts, the taps stay."""
     for drop_unused in (True, False):
         model = ir.from_proto(onnx.load_model_from_string(network.content))
-        _add_verdicts(model.graph, calibration, drop_unused)
+        _add_verdicts(model.graph, calibration, network.info.target, drop_unused)
         if network.info.precision == "fp32" and set(BATCH_NORM).isdisjoint(calibration.reads):
             prune(model)
             fold_batch_norm(model, tapped=[])
@@ -134,9 +134,11 @@ def _matching_model(
     )
 
 
-def _add_verdicts(graph: ir.Graph, calibration: Calibration, drop_unused: bool) -> None:
+def _add_verdicts(
+    graph: ir.Graph, calibration: Calibration, target: str, drop_unused: bool
+) -> None:
     add = Builder(graph, "ood/score")
-    ops = GraphOps(add)
+    ops = GpuGraphOps(add) if target == "cuda" else GraphOps(add)
     features = Features(**{value.name or "": Symbol(ops, value) for value in graph.outputs})
     results = calibration.judge(ops, features.only(calibration.reads))
     results["is_ood"] = ops.emit("LessOrEqual", results["p_value"], calibration.false_alarm_rate)

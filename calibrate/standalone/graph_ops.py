@@ -1,8 +1,4 @@
-"""The form of runtime.scorers.ops that emits standard ONNX nodes.
-
-On a GPU the number of kernels sets the time. A Reduce node of one row takes as long as five
-others, so ArgMax and Softmax stand in for it where they can.
-"""
+"""The forms of runtime.scorers.ops that emit standard ONNX nodes."""
 
 from typing import Any
 
@@ -81,15 +77,18 @@ class GraphOps:
         return self.emit("ReduceSum", x, ints(-1), keepdims=0)
 
     def max(self, x: Symbol) -> Symbol:
-        return self._at_max(x, x)
+        return self.emit("ReduceMax", x, ints(-1), keepdims=0)
 
     def argmax(self, x: Symbol) -> Symbol:
-        return self.emit("Squeeze", self.emit("ArgMax", x, axis=-1), ints(-1))
+        return self.emit("ArgMax", x, axis=-1, keepdims=0)
 
     def log_sum_exp(self, x: Symbol) -> Symbol:
-        # LogSoftmax(x) is x - log_sum_exp(x), so x - LogSoftmax(x) is the answer at any position.
-        # It has the least rounding where x is largest.
-        return self._at_max(x - self.emit("LogSoftmax", x), x)
+        return self.emit("ReduceLogSumExp", x, ints(-1), keepdims=0)
+
+    def dot(self, x: Symbol, y: Symbol) -> Symbol:
+        if x is y:
+            return self.emit("ReduceSumSquare", x, ints(-1), keepdims=0)
+        return self.sum(x * y)
 
     def softmax(self, x: Symbol) -> Symbol:
         return self.emit("Softmax", x)
@@ -121,6 +120,28 @@ class GraphOps:
 
     def where_zero(self, test: Symbol, x: Symbol, otherwise: float) -> Symbol:
         return self.emit("Where", self.emit("Equal", test, 0.0), x, otherwise)
+
+
+class GpuGraphOps(GraphOps):
+    """The operations for a GPU, where the number of kernels sets the time.
+
+    A Reduce node of one row takes as long as five others, so ArgMax and Softmax stand in for it
+    where they can.
+    """
+
+    def max(self, x: Symbol) -> Symbol:
+        return self._at_max(x, x)
+
+    def argmax(self, x: Symbol) -> Symbol:
+        return self.emit("Squeeze", self.emit("ArgMax", x, axis=-1), ints(-1))
+
+    def log_sum_exp(self, x: Symbol) -> Symbol:
+        # LogSoftmax(x) is x - log_sum_exp(x), so x - LogSoftmax(x) is the answer at any position.
+        # It has the least rounding where x is largest.
+        return self._at_max(x - self.emit("LogSoftmax", x), x)
+
+    def dot(self, x: Symbol, y: Symbol) -> Symbol:
+        return self.sum(x * y)
 
     def _at_max(self, values: Symbol, x: Symbol) -> Symbol:
         """The element of `values` at the position where x is largest."""

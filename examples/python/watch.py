@@ -1,8 +1,8 @@
 """Raise an alarm when k of a camera's last n frames are out of distribution.
 
     pip install opencv-python-headless
-    python watch.py densenet.onnx 0            # the first camera
-    python watch.py densenet.onnx line.mp4
+    python watch.py densenet.ood.onnx 0            # the first camera
+    python watch.py densenet.ood.onnx line.mp4
 
 Single frames make poor alarms: 5% of 30 frames a second is 90 flags a minute.
 """

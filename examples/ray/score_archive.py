@@ -1,7 +1,7 @@
 """Score a large archive of images on a Ray cluster, and write the verdicts as Parquet.
 
     pip install "ray[data]"
-    python score_archive.py densenet.onnx archive/ verdicts/
+    python score_archive.py densenet.ood.onnx archive/ verdicts/
 
 The Detector travels by pickle, so the workers need oodgate but none of the model's files.
 """

@@ -144,7 +144,11 @@ def _widest_near(candidates: list[_Tensor], depth: float) -> _Tensor:
 def _add_output(add: Builder, name: str, tensors: list[_Tensor], few_kernels: bool) -> ir.Value:
     """Add one output, and return the lengths of its vectors, [batch, 2 * tensors]."""
     moments = [_moments(add, tensor, few_kernels) for tensor in tensors]
-    both = add("Concat", *(moment[which] for which in (0, 1) for moment in moments), axis=1)
+    parts = [moment[which] for which in (0, 1) for moment in moments]
+    # Pooled maps keep their axes, and are flattened at once if they can be.
+    if len({(tensor.channels_last, len(tensor.shape)) for tensor in tensors}) > 1:
+        parts = [add("Flatten", part) for part in parts]
+    both = add("Flatten", add("Concat", *parts, axis=1))
     is_real = np.tile(np.concatenate([tensor.is_real for tensor in tensors]), 2)
     if not is_real.all():
         both = add("Gather", both, np.flatnonzero(is_real), axis=1)
@@ -156,17 +160,17 @@ def _add_output(add: Builder, name: str, tensors: list[_Tensor], few_kernels: bo
     # One row for each channel, with a 1 in the column of its vector.
     widths = [sum(tensor.is_real) for tensor in tensors] * 2
     owner = np.repeat(np.eye(len(widths)), widths, axis=0)
-    squares = add("Gemm", add("Mul", vectors, vectors), owner.T, transB=1)
-    lengths = add("Sqrt", add("Add", squares, np.array(_LEAST_SQUARED_LENGTH)))
+    least = np.full(len(widths), _LEAST_SQUARED_LENGTH)
+    lengths = add("Sqrt", add("Gemm", add("Mul", vectors, vectors), owner.T, least, transB=1))
     unit = add("Div", vectors, add("MatMul", lengths, owner.T))
     add.output(unit, name, ir.DataType.FLOAT, sum(widths))
     return lengths
 
 
 def _moments(add: Builder, tensor: _Tensor, few_kernels: bool) -> list[ir.Value]:
-    """E[x] and E[x^2], each as [batch, channels]."""
+    """E[x] and E[x^2], each as [batch, channels], perhaps with further axes of size 1."""
     if tensor.channels_last:
         return over_tokens(add, tensor.value, len(tensor.shape))
     if few_kernels:
         return by_products(add, tensor.value, list(tensor.shape))
-    return [add("Flatten", moment) for moment in by_pooling(add, tensor.value)]
+    return by_pooling(add, tensor.value)

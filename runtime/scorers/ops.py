@@ -34,6 +34,9 @@ class Ops(Protocol):
     def log_sum_exp(self, x: Tensor) -> Tensor: ...
     def softmax(self, x: Tensor) -> Tensor: ...
 
+    def dot(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return the sum of x * y along the last axis. Both have the same shape."""
+
     def largest(self, x: Tensor, k: int) -> Tensor:
         """Return the k largest along the last axis, largest first."""
 
@@ -61,7 +64,7 @@ class Ops(Protocol):
 class NumpyOps:
     """The operations on arrays."""
 
-    # One image's scoring is some sixty small operations, so each Python call in between shows.
+    # One image's scoring is over a hundred small operations, so each Python call in between shows.
     exp, log, sqrt, abs, floor = np.exp, np.log, np.sqrt, np.abs, np.floor
 
     def clip(self, x: Tensor, low: float, high: float) -> Tensor:
@@ -85,7 +88,10 @@ class NumpyOps:
         return odds / np.add.reduce(odds, -1, keepdims=True)
 
     def largest(self, x: Tensor, k: int) -> Tensor:
-        return np.sort(np.partition(x, -k)[..., -k:])[..., ::-1]
+        return np.sort(x)[..., : -k - 1 : -1]
+
+    def dot(self, x: Tensor, y: Tensor) -> Tensor:
+        return np.add.reduce(x * y, -1)
 
     def matmul(self, x: Tensor, matrix: Array) -> Tensor:
         return x @ matrix
@@ -128,7 +134,7 @@ NUMPY_ONE_THREAD: Ops = OneThreadOps()
 
 def squared_length(xp: Ops, x: Tensor) -> Tensor:
     """Return the sum of squares along the last axis."""
-    return xp.sum(x * x)
+    return xp.dot(x, x)
 
 
 def length(xp: Ops, x: Tensor) -> Tensor:

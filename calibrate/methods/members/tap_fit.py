@@ -58,7 +58,7 @@ def fit_distance(fit_set: FitSet, feature: str) -> TapDistance:
     """Fit each class's typical distance, so that a varied class is not flagged more than others."""
     fit = fit_set.once(fit_tap, feature)
     distances = np.maximum(fit.squares + fit.gaussian.excess(NUMPY, fit.white, fit.labels), 1e-6)
-    classes = len(fit.gaussian.means)
+    classes = len(fit.gaussian.squares)
     totals = np.bincount(fit.labels, distances, classes) + _PRIOR_IMAGES * distances.mean()
     typical = totals / (np.bincount(fit.labels, minlength=classes) + _PRIOR_IMAGES)
     return TapDistance(fit.gaussian, typical.astype(np.float32))

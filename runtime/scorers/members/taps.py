@@ -24,20 +24,21 @@ class TapGaussian:
     rest_precision: float = stored("rest_precision")
     # [rank]: 1 - rest_precision * variance, which takes each axis out of the rest again.
     axis_shares: Array = stored("axis_shares")
-    means: Array = stored("means")  # [K, rank], whitened. A class without images has zeros.
-    half_squares: Array = stored("half_squares")  # [K]: half the means' squared lengths
+    # [K, rank]: twice the whitened class means. A class without images has zeros.
+    doubled_means: Array = stored("doubled_means")
+    squares: Array = stored("squares")  # [K]: the whitened means' squared lengths
 
     def whiten(self, xp: Ops, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Return the whitened coordinates, [batch, rank], and the whole squared length, [batch]."""
         centred = vectors - self.centre
         white = xp.matmul(centred, self.axes)
         rest = squared_length(xp, centred) * self.rest_precision
-        return white, rest + xp.sum(white * white * self.axis_shares)
+        return white, rest + xp.dot(white, white * self.axis_shares)
 
     def excess(self, xp: Ops, white: Tensor, classes: Tensor) -> Tensor:
         """Return the squared distance to these classes' means, less that to the centre, [batch]."""
-        products = xp.sum(white * xp.lookup(self.means, classes))
-        return 2.0 * (xp.lookup(self.half_squares, classes) - products)
+        products = xp.dot(white, xp.lookup(self.doubled_means, classes))
+        return xp.lookup(self.squares, classes) - products
 
 
 def _whitened(xp: Ops, x: Features[Tensor], gaussian: TapGaussian) -> tuple[Tensor, Tensor]:
