@@ -15,8 +15,9 @@ from calibrate.methods import METHODS
 from tests.pictures import stripes
 from tests.tools import ROOT, need
 
-V1 = ROOT / "tests/fixtures/v1"
-EXPECTED = json.loads((V1 / "expected.json").read_text())
+V1, V2 = ROOT / "tests/fixtures/v1", ROOT / "tests/fixtures/v2"
+EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in (V1, V2)}
+each_version = pytest.mark.parametrize("folder", [V1, V2], ids=["v1", "v2"])
 
 
 @pytest.fixture(params=["this", "oldest"])
@@ -26,9 +27,9 @@ def python(request):
     return need(os.environ.get("OODGATE_EDGE_PYTHON"), "Python 3.10 with onnxruntime 1.17")
 
 
-def verdicts(python, *arguments):
+def verdicts(python, *arguments, folder=V1):
     command = [python, "-m", "runtime", *arguments, "--format", "jsonl"]
-    return list(map(json.loads, subprocess.check_output(command, cwd=V1).splitlines()))
+    return list(map(json.loads, subprocess.check_output(command, cwd=folder).splitlines()))
 
 
 def assert_same(got, expected):
@@ -37,14 +38,22 @@ def assert_same(got, expected):
         assert [float(row[field]) for row in got] == wanted
 
 
+@each_version
 @pytest.mark.parametrize("scorer", METHODS)
-def test_version_1_calibrations(python, scorer):
-    got = verdicts(python, "net.onnx", "images.npz", "--calibration", f"{scorer}.ood.npz")
-    assert_same(got, EXPECTED[scorer])
+def test_stored_calibrations(python, folder, scorer):
+    arguments = ("net.onnx", "images.npz", "--calibration", f"{scorer}.ood.npz")
+    assert_same(verdicts(python, *arguments, folder=folder), EXPECTED[folder][scorer])
 
 
-def test_version_1_standalone(python):
-    assert_same(verdicts(python, "fused.ood.onnx", "images.npz"), EXPECTED["fused"])
+@each_version
+def test_stored_standalone(python, folder):
+    got = verdicts(python, "fused.ood.onnx", "images.npz", folder=folder)
+    assert_same(got, EXPECTED[folder]["fused"])
+
+
+def test_stored_site_threshold(python):
+    arguments = ("fused.ood.onnx", "images.npz", "--calibration", "site.npz")
+    assert_same(verdicts(python, *arguments, folder=V2), EXPECTED[V2]["site"])
 
 
 @pytest.mark.parametrize("scorer", METHODS)
