@@ -105,7 +105,7 @@ def _print(result: "Calibrated") -> None:
         images += f", about {result.scenes} distinct scenes"
     images += "; no labels" if result.accuracy is None else f"; accuracy {result.accuracy:.1%}"
     if result.accepted:
-        images += f"; and on {result.accepted} accepted images"
+        images += f"; and on {result.accepted} from --accept"
     _print_each("fitted", [f"{result.scorer} on {images}"])
     _print_each("false alarms", [f"expect {result.expected_false_alarms},"])
     _print_each("", ["if the network was not trained on these images"])

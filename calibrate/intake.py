@@ -34,14 +34,20 @@ class Intake:
 
     images, fit_set: the same rows, which are DATA's and then --accept's.
     set_aside, scenes_set_aside: DATA's images that stand far outside the rest, and their scenes.
+    vouched: which of `images` --accept holds, whether or not DATA does too.
     """
 
     images: Extraction
     fit_set: FitSet
     set_aside: Extraction
     scenes_set_aside: Array
+    vouched: Array
     notes: list[str]
     skipped: list[str]
+
+    @property
+    def vouched_digests(self) -> set[bytes]:
+        return {self.images.records[row].digest for row in np.flatnonzero(self.vouched)}
 
 
 def take_in(network: Network, sets: DataSets, scorers: list[str], options: Options) -> Intake:
@@ -66,7 +72,9 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
     if junk.any():
         images = images.take(sound)
         found = found.take(sound, images.features)
-        check_enough(f"Without its junk, {name}", len(sound), found.counted_scenes, rate)
+        first, count = set_aside.records[0].name, len(set_aside)
+        left = f"Without {first} and its like ({count} in all), which --accept would keep, {name}"
+        check_enough(left, len(own_rows) - count, found.counted_scenes, rate)
 
     sources = {row: images.kept[row] for row in found.fitted_rows if row in images.kept}
     fit_set = with_copies(found, network, sources, _plan(scorers, options), options.progress)
@@ -76,7 +84,10 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
     if outliers:
         fit_set = _with_outliers(fit_set, [item.name for item in sets.outliers], outliers, options)
     skipped = [reason for item in (images, *outliers) for reason in item.skipped]
-    return Intake(images, fit_set, set_aside, scenes[junk], notes, skipped)
+    intake = Intake(images, fit_set, set_aside, scenes[junk], vouched[sound], notes, skipped)
+    for item in outliers:
+        item.refuse_any_of(intake.vouched_digests, "--ood")
+    return intake
 
 
 def _read(network: Network, sets: DataSets, options: Options) -> tuple[Extraction, Array, Array]:

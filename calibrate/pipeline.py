@@ -61,7 +61,9 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     if not np.isfinite(chosen.threshold.scores).all():
         raise InputError(f"{settings.scorer} overflows on this network. Try another --scorer.")
     calibration = chosen.calibration(settings.false_alarm_rate, opened.hash, frames)
-    checked = check_recording(opened, calibration, sets.check, settings) if sets.check else None
+    checked = None
+    if sets.check:
+        checked = check_recording(opened, calibration, sets.check, settings, intake.vouched_digests)
     result = summarise(opened, intake, fitted, checked, settings)
 
     examples = _examples(intake, chosen, _EXAMPLES[opened.info.precision])

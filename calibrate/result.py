@@ -11,6 +11,7 @@ from calibrate.intake import Intake
 from calibrate.methods.crossfit import Fitted
 from calibrate.options import Options
 from runtime.engine.network import Network
+from runtime.scorers import score_all
 from runtime.system.files import companion
 
 
@@ -56,11 +57,13 @@ def summarise(
     corruptions = rates_by_kind(chosen, fit_set, "corrupted", rate)
     detected = {name: rates_by_kind(f, fit_set, "outliers", rate) for name, f in fitted.items()}
     classes, by_class = network.info.classes, rates_by_class(chosen, fit_set, rate)
+    vouched_scores = score_all(chosen.scorer, fit_set.features.take(intake.vouched))
     measured = checked.false_alarms if checked else None
     unwanted_changes = {} if options.flag_camera_changes else changes
     notes = [
         *intake.notes,
         findings.set_aside_note(len(intake.set_aside)),
+        findings.still_flagged_note(chosen.flags(vouched_scores, rate)),
         long_scenes_note(intake, chosen, rate),
         findings.camera_changes_note(rate, unwanted_changes),
         findings.flagged_classes_note(rate, {classes[c]: by_class[c] for c in by_class}),

@@ -6,6 +6,7 @@ import numpy as np
 
 from calibrate.checks.rates import Rate
 from calibrate.features.fit_set import FitSet
+from runtime.arrays import Array
 
 # False alarms are too many if they are surely this many times those asked for: on a separate
 # recording, and under a harmless camera change.
@@ -62,13 +63,24 @@ def set_aside_note(count: int) -> str | None:
     )
 
 
+def still_flagged_note(flags: Array) -> str | None:
+    """Say how many of the accepted images the calibration that ships flags all the same."""
+    if not flags.any():
+        return None
+    return (
+        f"The calibration still flags {flags.sum()} of the {len(flags)} given as --accept. More "
+        "images like those help, unless the network itself cannot tell them from outliers."
+    )
+
+
 def missing_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
     """Name the classes that have no calibration image."""
     missing = [classes[number] for number in np.setdiff1d(np.arange(len(classes)), fit_set.labels)]
     if not missing:
         return None
     return (
-        f"{len(missing)} of {len(classes)} classes have no calibration image ({_some(missing)}), "
+        f"There is no calibration image of {len(missing)} of {len(classes)} classes "
+        f"({_some(missing)}), "
         "so the false-alarm rate is not measured on them: it may be anything. Add images of any "
         "that you expect to see."
     )
@@ -76,7 +88,8 @@ def missing_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
 
 def rare_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
     """Name the classes with too few scenes to be known as well as the others."""
-    first_rows = np.unique(fit_set.scenes, return_index=True)[1]
+    own = fit_set.counted_rows
+    first_rows = own[np.unique(fit_set.scenes[own], return_index=True)[1]]
     numbers, sizes = np.unique(fit_set.labels[first_rows], return_counts=True)
     is_rare = (sizes < _ENOUGH_OF_A_CLASS) & (sizes < _RARE_SHARE * sizes.max())
     rare = [
@@ -85,8 +98,8 @@ def rare_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
     if not rare:
         return None
     return (
-        f"These classes have few distinct images beside {classes[numbers[sizes.argmax()]]}'s "
-        f"{sizes.max()}, and may raise several times the false alarms asked for: {_some(rare)}. "
+        f"These classes have few distinct images, where the largest has {sizes.max()}, and may "
+        f"raise several times the false alarms asked for: {_some(rare)}. "
         "Add images of any that you will see more often than here."
     )
 
@@ -94,7 +107,7 @@ def rare_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
 def flagged_classes_note(rate: float, by_class: dict[str, Rate]) -> str | None:
     """Name the classes whose held-out images raise far more false alarms than asked for."""
     high = [
-        f"{name} ({flagged.share:.0%})"
+        f"{name} ({flagged.share:.0%} of {flagged.count})"
         for name, flagged in by_class.items()
         if flagged.share > _EXCESS_IN_A_CLASS * rate and flagged.low > _SURELY_IN_A_CLASS * rate
     ]

@@ -4,7 +4,7 @@ A scorer that is fitted on junk accepts junk, and a threshold that counts it acc
 But every good image that is set aside adds a false alarm, and good sets have long tails. So each
 image is measured against the typical ones of the other half of the set, in each of several views,
 and junk must stand out in all of them. Only a set that clearly holds junk loses its doubtful images
-too. Many images of one kind pass as a part of the set, unless they are blank.
+too.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ from runtime.thresholds.scenes import contrasts
 _ROUNDS, _RANK, _MOST_ROWS = 3, 32, 2000
 # These are in standard deviations of the logarithm of a distance. Plain junk is far in every view.
 # A far or a doubtful image is so over all views together, and unusual in each.
-_PLAIN, _FAR, _DOUBTFUL, _TYPICAL, _UNUSUAL = 5.0, 4.0, 3.0, 2.5, 1.5
+_PLAIN, _FAR, _DOUBTFUL, _TYPICAL, _UNUSUAL, _OUTER = 5.0, 4.0, 3.0, 2.5, 1.5, 1.0
 # A set holds junk if this many of its scenes, and this share, are plain junk or are far. In 14 sets
 # of good images, at most 0.3% were plain junk and 2% far.
 _FEWEST, _PLAIN_SHARE, _FAR_SHARE = 3, 0.005, 0.03
@@ -38,18 +38,25 @@ _SCENES_OF_A_CLASS = 3
 def find_junk(fit_set: FitSet, layouts: Array, vouched: Array) -> Array:
     """Return which images to set aside. A scene goes whole, unless an image of it is `vouched`."""
     scenes = np.unique(fit_set.scenes, return_inverse=True)[1]
-    rows = fit_set.fitted_rows
     contrast = contrasts(layouts)
-    blank = contrast < _BLANK * np.median(contrast[rows])
-    rows = np.union1d(rows[spread_rows(len(rows), _MOST_ROWS)], rows[vouched[rows]])
-    by_view = _oddness(fit_set, rows, blank, vouched)
+    blank = contrast < _BLANK * np.median(contrast[fit_set.counted_rows])
+    # DATA's own images set the scale. Those that are vouched for are always fitted on.
+    rows = fit_set.counted_rows[~blank[fit_set.counted_rows]]
+    rows = rows[spread_rows(len(rows), _MOST_ROWS)]
+    trusted = fit_set.fitted_rows[vouched[fit_set.fitted_rows]]
+    views = views_of(fit_set.features)
+    by_view = _oddness(fit_set, rows, trusted, blank, doubted=blank)
+    # Junk of one kind vouches for itself, unless all of it is doubted from the start.
+    from_median = [_standardised(_log_distance_from_median(view, rows), rows) for view in views]
+    strictly = _oddness(fit_set, rows, trusted, blank, np.mean(from_median, axis=0) > _OUTER)
 
     least = _median_by(scenes, by_view.min(axis=0))
     overall = _median_by(scenes, _standardised(by_view.mean(axis=0), rows))
     junk = least > _PLAIN
     far = (overall > _FAR) & (least > _UNUSUAL)
-    if _are_many(junk, _PLAIN_SHARE) or _are_many(far, _FAR_SHARE):
+    if _are_many(junk, _PLAIN_SHARE) or (len(views) > 1 and _are_many(far, _FAR_SHARE)):
         junk |= (overall > _DOUBTFUL) & (least > _UNUSUAL)
+    junk |= _median_by(scenes, strictly.min(axis=0)) > _PLAIN
     junk |= _median_by(scenes, blank) & (overall > _DOUBTFUL)
     return np.asarray(junk[scenes] & ~np.isin(scenes, scenes[vouched]))
 
@@ -58,18 +65,22 @@ def _are_many(marked: Array, share: float) -> bool:
     return bool(marked.sum() >= max(_FEWEST, share * len(marked)))
 
 
-def _oddness(fit_set: FitSet, rows: Array, blank: Array, vouched: Array) -> Array:
+def _oddness(fit_set: FitSet, rows: Array, trusted: Array, blank: Array, doubted: Array) -> Array:
     """Return [views, images]. Each round leaves out of the fit what the last one doubted."""
     views = views_of(fit_set.features)
     halves = assign_folds(fit_set.labels, fit_set.scenes) % 2
-    doubted = blank
     for _ in range(_ROUNDS):
-        typical = rows[vouched[rows] | ~doubted[rows]]
+        typical = np.union1d(rows[~doubted[rows]], trusted)
         distances = (_from_other_half(view, typical, halves) for view in views)
         by_view = np.array([_standardised(np.log(np.maximum(d, 1e-30)), rows) for d in distances])
         by_view -= [_class_allowance(fit_set, oddness, blank) for oddness in by_view]
-        doubted = blank | (_standardised(by_view.mean(axis=0), rows) > _DOUBTFUL)
+        doubted = _standardised(by_view.mean(axis=0), rows) > _DOUBTFUL
     return by_view
+
+
+def _log_distance_from_median(view: Array, rows: Array) -> Array:
+    centred = view - np.median(view[rows], axis=0)
+    return np.asarray(np.log(np.einsum("ij,ij->i", centred, centred) + 1e-30))
 
 
 def _from_other_half(view: Array, typical: Array, halves: Array) -> Array:
@@ -87,7 +98,7 @@ def _from_other_half(view: Array, typical: Array, halves: Array) -> Array:
 def _class_allowance(fit_set: FitSet, oddness: Array, blank: Array) -> Array:
     """How odd each image's whole class is. Blank frames make no class of their own."""
     rows = np.unique(fit_set.scenes, return_index=True)[1]
-    rows = rows[~blank[rows]]
+    rows = rows[~blank[rows] & ~fit_set.accepted[rows]]
     classes, index, sizes = np.unique(fit_set.labels[rows], return_inverse=True, return_counts=True)
     allowance = np.zeros(fit_set.labels.max() + 1)
     allowance[classes] = np.where(sizes >= _SCENES_OF_A_CLASS, _median_by(index, oddness[rows]), 0)

@@ -41,6 +41,8 @@ _CLEAR_GAIN, _CLEAR_LOSS = 3, -2
 # A convention is suggested if it divides the misfit by this, and comes within this factor of the
 # best one.
 _CLEARLY_BETTER_FIT, _NEARLY_AS_GOOD_FIT = 2, 1.7
+# Where the export is refused anyway, this is enough to suggest it.
+_BETTER_FIT = 1.5
 # Swapped channels must raise the top logit by this many standard errors, and by this share of its
 # spread over the images.
 _RISE_IN_ERRORS, _RISE_IN_SPREADS = 4, 0.2
@@ -86,9 +88,13 @@ def check_normalisation(
     if not network.info.takes_images:
         return
     sample = _Sample(network, inputs, features, labels)
-    better = _better_conventions(sample)
+    better = _better_conventions(sample, _CLEARLY_BETTER_FIT)
+    swap = not better and inputs[0].shape[2] == 3 and _prefers_swapped_channels(sample)
+    if swap:
+        # Under a wrong mean and std, a model may prefer either order.
+        better = _better_conventions(sample, _BETTER_FIT)
     remedies = [f"--mean {_numbers(mean)} --std {_numbers(std)}" for mean, std in better]
-    if not better and inputs[0].shape[2] == 3 and _prefers_swapped_channels(sample):
+    if swap and not better:
         remedies = ["no --bgr" if network.info.model_bgr else "--bgr"]
     if remedies:
         info = network.info
@@ -108,7 +114,7 @@ def misfit(features: Features[Array]) -> float:
     return float(np.sqrt(np.mean(np.log(spread) ** 2 + features["bn_mean"].mean(axis=0) ** 2)))
 
 
-def _better_conventions(sample: _Sample) -> list[Convention]:
+def _better_conventions(sample: _Sample, factor: float) -> list[Convention]:
     tapped = "bn_std" in sample.features
     known = sum(label is not None for label in sample.labels)
     accurate = sample.correct(sample.features).sum() >= _GOOD_ACCURACY * known
@@ -121,13 +127,14 @@ def _better_conventions(sample: _Sample) -> list[Convention]:
             convention = (float(np.mean(convention[0])),), (float(np.mean(convention[1])),)
         trial = _run(_renormalised(sample.network, convention), sample.inputs)
         gain = sample.accuracy_gain(trial)
-        fits_better = tapped and misfit(trial) < misfit(sample.features) / _CLEARLY_BETTER_FIT
+        fits_better = tapped and misfit(trial) < misfit(sample.features) / factor
         if fits_better and gain > _CLEAR_LOSS:
             by_fit.append((misfit(trial), convention))
         elif gain > max(_CLEAR_GAIN, sample.swapped_gain):
-            by_accuracy.append((-gain, convention))
+            by_accuracy.append(((-round(gain), misfit(trial) if tapped else -gain), convention))
     close = [entry for entry in sorted(by_fit) if entry[0] < _NEARLY_AS_GOOD_FIT * min(by_fit)[0]]
-    return [convention for _, convention in close or sorted(by_accuracy)[:1]]
+    most_accurate = [convention for _, convention in sorted(by_accuracy)[:1]]
+    return [convention for _, convention in close] or most_accurate
 
 
 def _prefers_swapped_channels(sample: _Sample) -> bool:

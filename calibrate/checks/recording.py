@@ -1,5 +1,6 @@
 """Measure a calibration's false alarms on a separate recording, which is what --check does."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +25,15 @@ class Checked:
 
 
 def check_recording(
-    network: Network, calibration: Calibration, recording: Dataset, options: Options
+    network: Network,
+    calibration: Calibration,
+    recording: Dataset,
+    options: Options,
+    accepted: Collection[bytes] = (),
 ) -> Checked:
     """Score a recording of good inputs. The interval counts its scenes, not its frames."""
     found = extract(network, recording, progress=options.progress)
+    found.refuse_any_of(accepted, "--check")
     p_values = calibration.threshold.p_value(NUMPY, score_all(calibration.scorer, found.features))
     scenes = len(np.unique(group_scenes(found.features, found.layouts, options.independent)))
     return Checked(Rate.of(p_values <= calibration.false_alarm_rate, scenes), found.skipped)

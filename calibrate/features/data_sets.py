@@ -28,8 +28,10 @@ class DataSets:
     check: Dataset | None
 
 
-def as_list(sets: Sequence[Data]) -> list[Data]:
+def as_list(sets: Sequence[Data] | None) -> list[Data]:
     """Return the sets of an option that may repeat, also where one was given alone."""
+    if sets is None:
+        return []
     single = isinstance(sets, str | os.PathLike | np.ndarray)
     return [sets] if single or is_labelled_batch(sets) else list(sets)
 
@@ -60,8 +62,11 @@ def open_data_sets(data: Data, options: Options, classes: list[str]) -> DataSets
             raise InputError(f"{path} is given as {other} and as --accept. Give separate images.")
 
     def opened(item: Data) -> Dataset:
-        others = [path for _, path in paths]
-        return open_data(item, others if item is data else others + paths_among(accepted))
+        # Accepted files, and the folder of a class, keep their place in DATA.
+        apart = [
+            path for path in paths_among(accepted) if path.is_dir() and path.name not in classes
+        ]
+        return open_data(item, [path for _, path in paths] + apart)
 
     good = opened(data)
     _refuse_training_split(good, classes)

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,12 +26,12 @@ _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 96, 85
 
 @dataclass(frozen=True)
 class Record:
-    """What is known of one image beside its features. Only kept sets have the last two."""
+    """What is known of one image beside its features. Only a kept set has thumbnails."""
 
     name: str
     label: Label
-    thumbnail: bytes = b""  # JPEG
-    digest: bytes = b""  # of the prepared pixels
+    thumbnail: bytes  # JPEG
+    digest: bytes  # of the prepared pixels
 
     @property
     def short_name(self) -> str:
@@ -69,6 +69,15 @@ class Extraction:
         records = [self.records[row] for row in rows]
         return Extraction(self.features.take(rows), self.layouts[rows], records, self.skipped, kept)
 
+    def refuse_any_of(self, accepted: Collection[bytes], option: str) -> None:
+        """Refuse this set, which `option` gave, if it holds an image with an `accepted` digest."""
+        both = [record.name for record in self.records if record.digest in accepted]
+        if both:
+            raise InputError(
+                f"{option} and --accept both hold {both[0]}"
+                f"{f' and {len(both) - 1} more' if len(both) > 1 else ''}. Give separate images."
+            )
+
     def without_labels(self) -> "Extraction":
         """Return these rows, with every label unknown."""
         return replace(self, records=[replace(record, label=None) for record in self.records])
@@ -97,7 +106,7 @@ class _Image:
 def extract(
     network: Network, dataset: Dataset, progress: bool = False, keep: bool = False
 ) -> Extraction:
-    """Return the features of a data set. With `keep`, also its inputs, thumbnails and digests.
+    """Return the features of a data set. With `keep`, also its inputs and thumbnails.
 
     `network` should have one thread: each core decodes and runs chunks of its own.
     """
@@ -107,7 +116,7 @@ def extract(
         features, cells = network.features(inputs), layouts(inputs)
         for row, (item, finite) in enumerate(zip(chunk, features.finite(), strict=True)):
             if finite:
-                record = _full_record(item) if keep else Record(item.name, item.label)
+                record = _record(item, keep)
                 yield _Image(item, features.take(slice(row, row + 1)), cells[row], record)
             else:
                 yield Skipped(item.name, f"{item.name} gives NaN or infinite activations.")
@@ -132,9 +141,9 @@ def extract(
     return Extraction(join(parts), np.stack(cells), records, skipped, reservoir.by_row)
 
 
-def _full_record(item: Prepared) -> Record:
+def _record(item: Prepared, keep: bool) -> Record:
     digest = hashlib.sha256(np.ascontiguousarray(item.pixels).data).digest()
-    thumbnail = _thumbnail(item.pixels) if item.pixels.dtype == np.uint8 else b""
+    thumbnail = _thumbnail(item.pixels) if keep and item.pixels.dtype == np.uint8 else b""
     return Record(item.name, item.label, thumbnail, digest)
 
 

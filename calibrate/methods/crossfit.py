@@ -81,6 +81,7 @@ def fit_and_hold_out(
     whole = fit_set if len(rows) == len(fit_set) else fit_set.take(rows)
     fits = {name: METHODS[name].tune(whole) for name in names}
     scorers = {name: fit(whole) for name, fit in fits.items()}
+    del whole  # it may be a copy of a gigabyte of features
 
     folds = assign_folds(fit_set.labels, fit_set.scenes)
     groups = {"images": (fit_set.features, folds)}

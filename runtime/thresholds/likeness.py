@@ -15,6 +15,8 @@ _FITTED_ROWS, _COUNTED_ROWS = 800, 256
 # Inputs crowd together if their squared distance is below this share of the set's extent. That is
 # the squared distance from the centre of the input with this rank, which idle frames cannot shrink.
 _CROWDED, _EXTENT_RANK = 0.1, 20
+# An input is damped from this multiple of the extent on.
+_FAR_BEYOND = 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Likeness:
 def describe(features: Features[Array], layout: Array) -> Likeness:
     """Return the likeness of inputs with these features and layouts."""
     views = views_of(features) + ([layout] if layout.shape[1] else [])
-    weights = _weights(views)
+    weights = np.maximum(_weights(views), 1e-20)
     random = np.random.default_rng(0)
     rows = np.argsort(random.exponential(size=len(weights)) / weights)[:_FITTED_ROWS]
     details, outlines = zip(
@@ -56,18 +58,23 @@ def views_of(features: Features[Array]) -> list[Array]:
 
 
 def _weights(views: list[Array]) -> Array:
-    """Give a crowd the weight of one input, or an idle camera's noise would become the axes."""
+    """Give a crowd the weight of one input, or an idle camera's noise would become the axes.
+
+    An input far beyond the set's extent weighs less too, or all others would look alike beside it.
+    """
     count = len(views[0])
+    damping = np.ones(count)
     counted = np.random.default_rng(0).permutation(count)[:_COUNTED_ROWS]
     crowded = np.ones((count, len(counted)), bool)
     for view in views:
-        centred = _centred(view, view.mean(axis=0))
+        centred = _centred(view, np.median(view[counted], axis=0))
         squares = np.einsum("ij,ij->i", centred, centred)
-        extent = np.sort(squares)[-min(_EXTENT_RANK, count)]
+        extent = np.sort(squares)[-min(_EXTENT_RANK, (count + 1) // 2)] + 1e-30
+        damping /= np.maximum(squares / (_FAR_BEYOND * extent), 1)
         distances = squares[:, None] + squares[counted] - 2 * centred @ centred[counted].T
         crowded &= distances < _CROWDED * extent
     crowded[counted, np.arange(len(counted))] = False
-    return np.asarray(1 / (1 + crowded.sum(axis=1) * count / len(counted)))
+    return np.asarray(damping / (1 + crowded.sum(axis=1) * count / len(counted)))
 
 
 def _components(view: Array, rows: Array, weights: Array) -> tuple[Array, Array]:

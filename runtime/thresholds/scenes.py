@@ -32,6 +32,8 @@ _STEPS_TO_ANY, _STEPS_TO_NEXT = 3, 10
 _PLACES_AWAY, _RUN = 2, 5
 # A scene that is much of the set is its own detail, and shows only in outline.
 _SAME_OUTLINE = 0.93
+# Sensor noise of 4 grey levels leaves the cosine of 32-pixel layouts at 0.9997.
+_STILL, _FEW_OTHERS = 0.998, 20
 # Grouping merges up to 7% of distinct images by accident, in groups smaller than 3% of them.
 _ACCIDENTAL_EXCESS, _ACCIDENTAL_GROUP = 1.1, 0.03
 
@@ -48,7 +50,21 @@ def layouts(inputs: Sequence[Array]) -> Array:
     # A constant cell gives a blank frame a direction of its own, in place of its noise's.
     constant = np.full((len(cells), 1), _FAINT * np.sqrt(cells.shape[1]), np.float32)
     centred = cells - cells.mean(axis=1, keepdims=True)
+    # In a small image the cells do not average noise away, so its part of the contrast is removed.
+    of_noise = np.array([_cell_noise(pixels) for pixels in inputs], np.float32)
+    real_share = 1 - of_noise / (np.mean(centred**2, axis=1) + 1e-6)
+    centred *= np.sqrt(np.maximum(real_share, 0))[:, None]
     return np.asarray(unit_length(NUMPY, np.hstack([centred, constant])))
+
+
+def _cell_noise(pixels: Array) -> float:
+    """The variance that a cell would have, if all differences between neighbours were noise."""
+    height, width = pixels.shape[:2]
+    if width < 2:
+        return 0.0
+    rows = pixels[:: max(1, height // _LAYOUT_CELLS[1])].astype(np.float32)
+    pixels_per_cell = max(1, height * width / np.prod(_LAYOUT_CELLS))
+    return float(np.mean(np.diff(rows, axis=1) ** 2) / 2 / pixels_per_cell)
 
 
 def contrasts(layout: Array) -> Array:
@@ -68,7 +84,22 @@ def group_scenes(features: Features[Array], layout: Array, independent: bool = F
     if len(distinct) < len(features):
         features, layout = features.take(distinct), layout[distinct]
     scenes = _link(describe(features, layout))
+    still = _one_still_view(features, layout)
+    scenes[np.isin(scenes, scenes[still])] = -1
     return np.unique(scenes[distinct.searchsorted(firsts)[copy_of.ravel()]], return_inverse=True)[1]
+
+
+def _one_still_view(features: Features[Array], layout: Array) -> Array:
+    """Return the rows that show one view with one class, if next to all inputs do; or else none.
+
+    Likeness is relative to the set, so among those alone it would take noise for variety.
+    """
+    if not layout.shape[1]:
+        return np.empty(0, int)
+    predicted = features.logits.argmax(axis=1)
+    usual = unit_length(NUMPY, np.median(layout, axis=0))
+    still = (layout @ usual > _STILL) & (predicted == np.bincount(predicted).argmax())
+    return np.flatnonzero(still & (np.count_nonzero(~still) < _FEW_OTHERS))
 
 
 def _link(likeness: Likeness) -> Array:

@@ -99,9 +99,11 @@ def test_accept_keeps_images_of_the_set_that_are_good(network, tmp_path, command
     dark = covered(22, 1)
     folder = save_folder(tmp_path / "images", np.concatenate([IMAGES, dark]))
     good = save_folder(tmp_path / "good", dark)
+    calibrate(network, folder)
+    before = Detector(network).detect_batch(covered(100, 2)).score
     status, out, _ = command("calibrate", network, folder, "--accept", good)
     assert status == 0 and "fused on 322 images" in out and "accepted" not in out
-    assert flagged(network, covered(100, 2)) < 0.7
+    assert np.all(Detector(network).detect_batch(covered(100, 2)).score < before)
     assert not calibrate(network, folder, accept=[folder]).set_aside
 
 
@@ -126,6 +128,39 @@ def test_an_image_cannot_be_both_good_and_an_outlier(network, tmp_path):
         calibrate(network, IMAGES, ood=[folder], accept=[folder])
 
 
+@pytest.mark.parametrize("option", ["ood", "check"])
+def test_accepted_images_are_known_by_their_pixels(network, option):
+    given = {"ood": [noise(10)]} if option == "ood" else {"check": noise(10)}
+    with pytest.raises(InputError, match=f"--{option} and --accept both hold input 0 and 2 more"):
+        calibrate(network, IMAGES[:60], scorer="energy", accept=noise(3), **given)
+
+
+def test_a_folder_of_accepted_images_is_no_class(network, tmp_path):
+    folder = save_folder(tmp_path / "images", IMAGES[:80], LABELS[:80])
+    good = save_folder(folder / "accepted", np.zeros_like(IMAGES[:1]))
+    result = calibrate(network, folder, scorer="msp", accept=[good], ood=None)
+    assert (result.images + len(result.set_aside), result.accepted) == (80, 1)
+    still_flagged = Detector(network).detect(good / "0000.png").is_ood
+    assert any("still flags 1 of the 1" in note for note in result.notes) == still_flagged
+
+
+def test_a_recording_of_one_view_is_refused(network):
+    with pytest.raises(InputError, match=r"102 images, about \d distinct scenes"):
+        calibrate(network, np.concatenate([idle(IMAGES[0], 100), IMAGES[1:3]]))
+
+
+def test_a_few_noise_frames_do_not_vouch_for_each_other(network):
+    result = calibrate(network, np.concatenate([IMAGES, noise(8)]))
+    assert {f"input {row}" for row in range(300, 308)} <= set(result.set_aside)
+    assert flagged(network, noise(100, 1)) == 1
+
+
+def test_many_blank_frames_go_although_each_is_a_scene(network):
+    images = np.concatenate([IMAGES[:100], idle(np.full_like(IMAGES[0], 5), 30)])
+    result = calibrate(network, images, scorer="energy", independent=True)
+    assert {f"input {row}" for row in range(100, 130)} <= set(result.set_aside)
+
+
 def test_a_long_scene_is_named_with_the_rate_by_frames(network):
     frames = frames_of(expose(stripes(1, 8)[0][0], 0.55)[None], 400)
     result = calibrate(network, np.concatenate([IMAGES[:100], frames]))
@@ -147,7 +182,7 @@ def test_rare_classes_are_named_and_not_set_aside(network):
 def test_a_class_with_many_false_alarms_is_named():
     counts = {"cat": (12, 60), "dog": (3, 60), "eel": (1, 6)}
     by_class = {name: Rate.of(np.arange(total) < some) for name, (some, total) in counts.items()}
-    assert "asked for: cat (20%). " in flagged_classes_note(0.05, by_class)
+    assert "asked for: cat (20% of 60). " in flagged_classes_note(0.05, by_class)
     assert flagged_classes_note(0.15, by_class) is None
 
 

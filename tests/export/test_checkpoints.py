@@ -260,7 +260,7 @@ def test_programs_are_not_loaded_without_trust(tmp_path, monkeypatch, command, f
 @pytest.mark.filterwarnings("ignore")
 def test_torchscript_that_passes_for_a_checkpoint_is_not_loaded(path, monkeypatch):
     torch.jit.script(small_net()).save(path)
-    monkeypatch.setattr("export.sources.load._kind", lambda path: "checkpoint")
+    monkeypatch.setattr("export.sources.load.source_kind", lambda path: "checkpoint")
     monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("It was loaded."))
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     with pytest.raises(InputError, match="add --trust"):

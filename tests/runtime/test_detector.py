@@ -72,7 +72,7 @@ def test_one_image_is_not_taken_for_a_batch(detector):
 def test_members_say_why(detector):
     why = detector.detect(noise(1)[0]).member_p_values
     assert why["corruption"] < 0.001
-    for p_values in detector.detect_batch(IMAGES).member_p_values.values():
+    for p_values in detector.detect_batch(stripes(3000, 12)[0]).member_p_values.values():
         assert 0.2 < np.mean(p_values < 0.3) < 0.4
 
 

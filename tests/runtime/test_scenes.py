@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from runtime.engine.network import Network
+from runtime.features import Features
 from runtime.thresholds.scenes import group_scenes, layouts
 from tests.pictures import frames_of, stripes
 
@@ -30,3 +31,11 @@ def test_a_blank_idle_view_is_one_scene(calibrated):
     images = np.concatenate([stripes(100, 3)[0], blank])
     groups = group_scenes(Network(calibrated).features(images), layouts(images))
     assert len(set(groups[100:])) == 1 and len(set(groups)) > 90
+
+
+def test_a_few_long_vectors_do_not_make_the_others_look_alike():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(4, 32))[np.arange(104) % 4] + random.normal(size=(104, 32))
+    vectors[100:] *= 50
+    features = Features(logits=vectors[:, :4], latent=vectors.astype(np.float32))
+    assert len(set(group_scenes(features, np.empty((104, 0))))) > 98

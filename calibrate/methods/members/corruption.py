@@ -8,7 +8,7 @@ from calibrate.methods.method import Fit
 
 def _tune(fit_set: FitSet) -> Fit:
     axes = fit_set.once(tap_axes)
-    return lambda part: fit_discriminants(part.inliers, part.corrupted, axes, use_latent=False)
+    return lambda part: fit_discriminants(part, part.corrupted, axes, use_latent=False)
 
 
 MEMBER = Member(

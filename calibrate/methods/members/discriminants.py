@@ -12,12 +12,14 @@ from calibrate.methods.low_rank import leading_axes
 from calibrate.methods.members.tap_fit import has_channel_taps
 from calibrate.methods.temperatures import spread_rows
 from runtime.arrays import Array
-from runtime.features import Features
+from runtime.features import Features, join
 from runtime.scorers.derived import channel_taps, log_statistics
 from runtime.scorers.members.discriminants import Discriminants
 from runtime.scorers.ops import NUMPY, unit_length
 
 _RIDGE = 0.03
+# More images than this add memory, and nothing to a fit of some 200 columns.
+_MOST_IMAGES = 4000
 # The latent is read along this many principal axes, found on this many rows of each side.
 _LATENT_AXES, _AXIS_ROWS = 64, 400
 _TAP_AXES, _TAP_AXIS_ROWS = 128, 2000
@@ -46,13 +48,15 @@ def tap_axes(fit_set: FitSet) -> Array | None:
 
 
 def fit_discriminants(
-    inliers: Features[Array], outliers: Extras, on_taps: Array | None, use_latent: bool
+    fit_set: FitSet, outliers: Extras, on_taps: Array | None, use_latent: bool
 ) -> Discriminants:
     """Fit a discriminant for each kind of outlier, with mean 0 and variance 1 on the inliers.
 
     They read the channel taps along the axes `on_taps`, or else the batch-norm statistics; and the
     latent if asked to, or if there is nothing else.
     """
+    images = fit_set.features.take(spread_rows(len(fit_set), _MOST_IMAGES))
+    inliers = join([images, fit_set.jittered.features])
     on_statistics = on_taps is None and "bn_std" in inliers
     only_latent = on_taps is None and not on_statistics
     axes = np.empty((inliers.latent.shape[1], 0))

@@ -10,7 +10,7 @@ _SHARE = Share(tail=1.0, start=1.0)
 
 def _tune(fit_set: FitSet) -> Fit:
     axes = fit_set.once(tap_axes)
-    return lambda part: fit_discriminants(part.inliers, part.outliers, axes, use_latent=True)
+    return lambda part: fit_discriminants(part, part.outliers, axes, use_latent=True)
 
 
 MEMBER = Member(
