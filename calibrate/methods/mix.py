@@ -20,9 +20,10 @@ from runtime.arrays import Array
 # The margin that 95% of good images have, as a share of the median one. It measured 0.1 to 0.52
 # where `margin` misses most outliers, and 0.68 to 0.92 where it does well.
 _INDECISIVE, _DECISIVE = 0.5, 0.65
-# The corrupted copies' mean normal score under `early-neighbours` measured 0.1 to 1.0 on varied
-# photos, and 1.05 to 2.6 in narrow domains. The logits know more with each class, so the bar rises.
-_BAR_PER_CLASS, _HIGHEST_BAR, _RAMP = 0.12, 1.2, 0.4
+# The bar for the corrupted copies' mean normal score under `early-neighbours`, at these numbers of
+# classes. The logits know more with each class, and on varied photos of ten the textured mix misses
+# four times as many outliers as the general one, so there the domain must be plainly narrow.
+_CLASS_COUNTS, _BARS, _RAMP = (0, 6, 10), (0, 0.72, 2.0), 0.4
 # A normal score counts up to this many standard deviations.
 _FARTHEST = 3
 
@@ -59,5 +60,5 @@ def _texturedness(inliers: Array, corrupted: Array, classes: int) -> float:
         return 0.0
     below = np.sort(inliers).searchsorted(corrupted) / len(inliers)
     rise = np.clip(ndtri(below), -_FARTHEST, _FARTHEST).mean()
-    bar = min(_BAR_PER_CLASS * classes, _HIGHEST_BAR)
+    bar = np.interp(classes, _CLASS_COUNTS, _BARS)
     return float(np.interp(rise, [bar, bar + _RAMP], [0, 1]))

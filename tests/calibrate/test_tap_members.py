@@ -92,7 +92,7 @@ def test_the_mix_follows_what_the_images_show():
     assert mix(0.9, rise=2) == (0, 0, 1)
     assert mix(0.0, rise=2) == (0, 1, 0)
     assert mix(0.0, rise=0) == (1, 0, 0)
-    assert mix(0.0, rise=1) == (0, 1, 0) and mix(0.0, rise=1, classes=10) == (1, 0, 0)
+    assert mix(0.0, rise=1) == (0, 1, 0) and mix(0.0, rise=1.8, classes=10) == (1, 0, 0)
     between = mix(0.4, rise=0.55)
     assert min(between) > 0.1 and sum(between) == pytest.approx(1)
 
