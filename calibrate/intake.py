@@ -19,10 +19,12 @@ from runtime.engine.network import Network
 from runtime.errors import InputError
 from runtime.features import join
 from runtime.inputs.labels import match_labels
-from runtime.thresholds.scenes import balanced_rows, group_scenes
+from runtime.thresholds.scenes import balanced_rows, contrasts, group_scenes
 from runtime.thresholds.threshold import check_enough
 
 _FEWEST_OUTLIERS = 5
+# A layout with less contrast than this, in grey levels, shows no scene.
+_FEATURELESS = 15
 # Enough corrupted copies for the report, where the scorer is not fitted on them.
 _FOR_THE_REPORT = Quota(2, 660)
 _NORMALISATION_SAMPLE = 128
@@ -149,6 +151,10 @@ def _with_outliers(
     features = join([item.features for item in outliers])
     layouts = np.vstack([item.layouts for item in outliers])
     scenes = group_scenes(features, layouts, options.independent)
+    # Frames of noise all look alike, yet each is a sample of its own.
+    featureless = np.flatnonzero(contrasts(layouts) < _FEATURELESS) if layouts.shape[1] else []
+    scenes[featureless] = len(scenes) + np.arange(len(featureless))
+    scenes = np.unique(scenes, return_inverse=True)[1]
     distinct = len(np.unique(scenes))
     if distinct < _FEWEST_OUTLIERS:
         raise InputError(

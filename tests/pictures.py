@@ -29,6 +29,16 @@ def noise(count, seed=0, side=SIDE):
     return np.random.default_rng(seed).integers(0, 256, (count, side, side, 3), np.uint8)
 
 
+def textures(count, seed):
+    """Noise of any grain, between any two colours, so that no two are alike."""
+    random, made = np.random.default_rng(seed), []
+    for side in random.integers(2, 17, (count, 2)):
+        colours = random.integers(0, 2, (2, 3)) * 200 + random.integers(0, 56, (2, 3))
+        pattern = colours[random.integers(0, 2, side)].astype(np.uint8)
+        made.append(np.asarray(Image.fromarray(pattern).resize((16, 16), Image.Resampling.NEAREST)))
+    return np.stack(made)
+
+
 def frames_of(images, each, seed=0):
     """Near-duplicates: small changes of exposure, and sensor noise."""
     random, frames = np.random.default_rng(seed), np.repeat(images, each, axis=0)

@@ -25,7 +25,7 @@ from runtime.engine.network import Network
 from tests.models import assert_matches_hooks, scrambled, small_net
 from tests.pictures import SIDE, noise, save_folder, stripes
 from tests.pins import minimum_versions
-from tests.test_formats import EXPECTED, assert_same, verdicts
+from tests.test_formats import EXPECTED, V1, assert_same, verdicts
 from tests.tools import need
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -75,7 +75,7 @@ def test_the_minimum_onnxruntime_works_with_numpy_2(minimum, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(minimum).parents[1] / "numpy2"))
     code = "import numpy; print(numpy.__version__)"
     assert subprocess.check_output([minimum, "-c", code]).startswith(b"2.")
-    assert_same(verdicts(minimum, "fused.ood.onnx", "images.npz"), EXPECTED["fused"])
+    assert_same(verdicts(minimum, "fused.ood.onnx", "images.npz"), EXPECTED[V1]["fused"])
 
 
 def test_a_torchvision_state_dict(minimum, tmp_path):

@@ -13,7 +13,7 @@ from calibrate.features import reservoir
 from calibrate.features.camera import add_noise, expose
 from runtime import Detector, InputError
 from runtime.thresholds.scenes import layouts
-from tests.pictures import frames_of, noise, save_folder, stripes
+from tests.pictures import frames_of, noise, save_folder, stripes, textures
 
 IMAGES, LABELS = stripes(300, seed=5)
 UNSEEN, UNSEEN_LABELS = stripes(1000, seed=6)
@@ -33,16 +33,6 @@ def covered(count, seed):
     random = np.random.default_rng(seed)
     dark = stripes(count, seed)[0] * 0.04 + random.uniform(0, 25, (count, 1, 1, 1))
     return np.stack([add_noise(frame, 2, random) for frame in dark])
-
-
-def textures(count, seed):
-    """Noise of any grain, between any two colours, so that no two are alike."""
-    random, made = np.random.default_rng(seed), []
-    for side in random.integers(2, 17, (count, 2)):
-        colours = random.integers(0, 2, (2, 3)) * 200 + random.integers(0, 56, (2, 3))
-        pattern = colours[random.integers(0, 2, side)].astype(np.uint8)
-        made.append(np.asarray(Image.fromarray(pattern).resize((16, 16), Image.Resampling.NEAREST)))
-    return np.stack(made)
 
 
 @pytest.mark.parametrize("scene", [stripes(1, 8)[0][0], stripes(1, 9)[0][0][..., ::-1]])

@@ -8,7 +8,7 @@ import pytest
 
 from calibrate import calibrate, write_standalone
 from runtime import Detector, InputError
-from tests.pictures import frames_of, noise, save_folder, stripes
+from tests.pictures import frames_of, noise, save_folder, stripes, textures
 from tests.tools import ROOT
 
 IMAGES = stripes(1500, seed=2)[0]
@@ -65,7 +65,7 @@ def test_a_standalone_file_of_version_1_takes_only_its_own_calibration():
     ("frames", "cause"),
     [
         (noise(100), "100% of the array is flagged"),
-        (np.concatenate([IMAGES[:170], noise(30)]), "far beyond the threshold"),
+        (np.concatenate([IMAGES[:170], textures(30, 1)]), "far beyond the threshold"),
         (frames_of(IMAGES[:20], 5), "distinct scenes"),
     ],
     ids=["junk", "some junk", "few scenes"],
