@@ -33,7 +33,8 @@ function taps(at, length, scaled, interpolation) {
     found.push([i, filter(Math.abs(i + 0.5 - centre) / stretch)]);
   }
   const total = found.reduce((sum, [, weight]) => sum + weight, 0);
-  return found.map(([i, weight]) => [i, weight / total]);
+  // Pillow keeps 22 bits of each weight, which decides how a sum near a half is rounded.
+  return found.map(([i, weight]) => [i, Math.round((weight / total) * 2 ** 22) / 2 ** 22]);
 }
 
 // Scale the rows, keep `size` columns from `offset`, and transpose. Twice makes a resize.
