@@ -152,8 +152,9 @@ def _with_outliers(
     layouts = np.vstack([item.layouts for item in outliers])
     scenes = group_scenes(features, layouts, options.independent)
     # Frames of noise all look alike, yet each is a sample of its own.
-    featureless = np.flatnonzero(contrasts(layouts) < _FEATURELESS) if layouts.shape[1] else []
-    scenes[featureless] = len(scenes) + np.arange(len(featureless))
+    if layouts.shape[1]:
+        featureless = np.flatnonzero(contrasts(layouts) < _FEATURELESS)
+        scenes[featureless] = len(scenes) + np.arange(len(featureless))
     scenes = np.unique(scenes, return_inverse=True)[1]
     distinct = len(np.unique(scenes))
     if distinct < _FEWEST_OUTLIERS:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.detection.study import Study, add_study_arguments, as_calibrated, load_study
+from benchmarks.detection.study import Study, add_study_arguments, load_study
+from benchmarks.grouping import as_calibrated
 from benchmarks.table import Table
 from calibrate.features.camera import add_noise, expose
 from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota, with_copies

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from benchmarks.grouping import as_calibrated
 from benchmarks.subject import Subject, add_model_arguments, load_subject
-from calibrate.checks.junk import find_junk
 from calibrate.features.copies import CORRUPTED, JITTERED, Plan, Quota, with_copies
 from calibrate.features.extract import Extraction, extract
 from calibrate.features.fit_set import Extras, FitSet
@@ -25,7 +25,6 @@ from runtime.features import Features
 from runtime.inputs.data import open_data
 from runtime.inputs.labels import match_labels
 from runtime.inputs.samples import Dataset
-from runtime.thresholds.scenes import group_scenes
 
 Result = TypeVar("Result")
 
@@ -88,13 +87,6 @@ class Study:
         prepare, wanted = self.network.recipe.prepare, set(rows)
         samples = _open_together(paths).samples
         return np.stack([prepare(s.source) for row, s in enumerate(samples) if row in wanted])
-
-
-def as_calibrated(fit_set: FitSet, layouts: Array) -> FitSet:
-    """Return the images grouped into scenes, and without those that calibration sets aside."""
-    grouped = replace(fit_set, scenes=group_scenes(fit_set.features, layouts))
-    junk = find_junk(grouped, layouts, vouched=grouped.accepted)
-    return grouped.take(np.flatnonzero(~junk)) if junk.any() else grouped
 
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.detection.study import as_calibrated
+from benchmarks.grouping import as_calibrated
 from benchmarks.speed.timing import processor
 from benchmarks.table import Table
 from calibrate.features.copies import CORRUPTED, JITTERED

@@ -15,11 +15,12 @@ _WIDEST_FULL_RANK, _KEPT_SHARE = 512, 1 / 8
 
 def unit_gaussians(fit_set: FitSet) -> ClassGaussians:
     """Fit class means and one covariance to the images and their jittered copies."""
-    latent = np.vstack([fit_set.features.latent, fit_set.jittered.features.latent])
-    width = latent.shape[1]
+    sides = (fit_set.features, fit_set.jittered.features)
+    unit = np.vstack([unit_length(NUMPY, side.latent) for side in sides])
+    width = unit.shape[1]
     max_rank = int(width * _KEPT_SHARE) if width > _WIDEST_FULL_RANK else None
     labels = fit_set.labels[fit_set.inlier_sources]
-    return fit_gaussians(unit_length(NUMPY, latent), labels, max_rank)
+    return fit_gaussians(unit, labels, max_rank)
 
 
 def unit_temperatures(fit_set: FitSet) -> Temperatures:
