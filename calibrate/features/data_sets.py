@@ -69,6 +69,8 @@ def open_data_sets(data: Data, options: Options, classes: list[str]) -> DataSets
         return open_data(item, [path for _, path in paths] + apart)
 
     good = opened(data)
+    if good.unfit:
+        raise InputError(good.unfit)
     _refuse_training_split(good, classes)
     if not options.ignore_labels:
         _refuse_nested_outliers(good, classes)

@@ -1,4 +1,4 @@
-"""The one reader of DATA: a folder, an image, an .npz, an array or an iterable of batches."""
+"""The one reader of DATA: a folder, an image, a CSV, an .npz, an array or batches."""
 
 import os
 import sys
@@ -17,6 +17,7 @@ from runtime.inputs.folders import list_images
 from runtime.inputs.pixels import MOST_CHANNELS
 from runtime.inputs.samples import Dataset, Label, Sample, read_labels
 from runtime.inputs.snapshots import refuse_lost_frames, snapshot
+from runtime.inputs.tables import TABLE_SUFFIXES, read_table
 from runtime.system.files import StrPath, check_readable
 
 Data = StrPath | Iterable[Any]
@@ -31,6 +32,8 @@ def open_data(data: Data, without: Collection[Path] = ()) -> Dataset:
         check_readable(path, max_bytes=sys.maxsize)
         if path.suffix.lower() == ".npz":
             return open_npz(path)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            return _open_table(path, without)
         _, pages = identify(str(path))
         return Dataset(str(path), _file_samples(str(path), pages, None), pages)
     if isinstance(data, np.ndarray):
@@ -57,6 +60,19 @@ def _open_folder(root: Path, without: Collection[Path]) -> Dataset:
             yield from _file_samples(file.path, file.pages, label)
 
     return Dataset(str(root), samples(), sum(file.pages for file in files), trails, level)
+
+
+def _open_table(path: Path, without: Collection[Path]) -> Dataset:
+    table, left_out = read_table(path), {other.resolve() for other in without}
+
+    def is_kept(file: str) -> bool:
+        real = Path(file).resolve()
+        return left_out.isdisjoint([real, *real.parents])
+
+    listed = [(file, label) for file, label in table.files if not left_out or is_kept(file)]
+    files = [(file, identify(file)[1], label) for file, label in listed]
+    samples = (sample for file in files for sample in _file_samples(*file))
+    return Dataset(str(path), samples, sum(pages for _, pages, _ in files), unfit=table.unfit)
 
 
 def _file_samples(path: str, pages: int, label: Label) -> Iterator[Sample]:

@@ -9,7 +9,7 @@ from runtime.errors import InputError
 from runtime.inputs.decoding import identify
 
 # Such a file is listed even if it cannot be read, so that it is reported and not passed over.
-_IMAGE_SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx", ".jxl"}
     | {".jxr", ".heic", ".heif", ".avif", ".tga", ".pcx", ".qoi", ".psd", ".sgi", ".dds", ".exr"}
@@ -62,7 +62,7 @@ def _walk(
 
 
 def _is_meant_as_image(path: Path) -> bool:
-    if path.suffix.lower() in _IMAGE_SUFFIXES:
+    if path.suffix.lower() in IMAGE_SUFFIXES:
         return True
     if not path.is_file() or not os.access(path, os.R_OK):
         return False

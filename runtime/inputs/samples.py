@@ -32,6 +32,8 @@ class Dataset:
     folders: frozenset[tuple[str, ...]] = frozenset()
     # Which of those names is the label.
     label_level: int = 0
+    # For a CSV: a reason why it can be scored, but not calibrated on.
+    unfit: str | None = None
 
 
 def read_labels(labels: Any, count: int, name: str) -> list[Label]:
