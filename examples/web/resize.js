@@ -3,22 +3,24 @@
 // none of this: calibrate with --frame-size.
 
 const cubic = (x) => (x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0);
-const FILTERS = { bilinear: [1, (x) => Math.max(0, 1 - x)], bicubic: [2, cubic] };
+const linear = (x) => Math.max(0, 1 - x);
+const FILTERS = { bilinear: [1, linear], opencv: [1, linear], bicubic: [2, cubic] };
 const roundToEven = (x) => (Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x));
+const centred = (scaled, side) => (scaled >= side ? roundToEven((scaled - side) / 2) : -Math.floor((side - scaled) / 2));
 
 // The scaled size, and the offset of the network's window in it.
 function place(image, width, height, resize, fraction) {
-  if (resize === "stretch") return [width, height, 0, 0];
   const wider = image.width * height >= image.height * width;
+  let [w, h] = [width, height].map((side) => Math.max(1, Math.floor(side / fraction)));
   if (resize === "letterbox") {
     const scale = wider ? width / image.width : height / image.height;
-    const [w, h] = [image.width, image.height].map((side) => Math.max(1, roundToEven(side * scale)));
-    return [w, h, -Math.floor((width - w) / 2), -Math.floor((height - h) / 2)];
+    [w, h] = [image.width, image.height].map((side) => Math.max(1, roundToEven(side * scale)));
+  } else if (resize === "crop" && wider) {
+    w = Math.max(Math.min(w, width), Math.floor((h * image.width) / image.height));
+  } else if (resize === "crop") {
+    h = Math.max(Math.min(h, height), Math.floor((w * image.height) / image.width));
   }
-  const short = Math.floor((wider ? height : width) / fraction);
-  const w = wider ? Math.max(width, Math.floor((short * image.width) / image.height)) : short;
-  const h = wider ? short : Math.max(height, Math.floor((short * image.height) / image.width));
-  return [w, h, roundToEven((w - width) / 2), roundToEven((h - height) / 2)];
+  return [w, h, centred(w, width), centred(h, height)];
 }
 
 // The source columns that make up scaled column `at`, with their weights.
@@ -26,7 +28,8 @@ function taps(at, length, scaled, interpolation) {
   const centre = ((at + 0.5) * length) / scaled;
   if (interpolation === "nearest") return [[Math.floor(centre), 1]];
   const [support, filter] = FILTERS[interpolation];
-  const stretch = Math.max(1, length / scaled);
+  // OpenCV reads the two nearest columns however far it shrinks.
+  const stretch = interpolation === "opencv" ? 1 : Math.max(1, length / scaled);
   const found = [];
   const end = Math.min(length, centre + support * stretch);
   for (let i = Math.max(0, Math.floor(centre - support * stretch)); i < end; i++) {
@@ -38,15 +41,15 @@ function taps(at, length, scaled, interpolation) {
 }
 
 // Scale the rows, keep `size` columns from `offset`, and transpose. Twice makes a resize.
-function pass({ data, width, height, channels }, scaled, offset, size, interpolation) {
-  const result = new Uint8ClampedArray(size * height * channels);
+function pass({ data, width, height, channels }, scaled, offset, size, interpolation, exact = false) {
+  const result = new (exact ? Float32Array : Uint8ClampedArray)(size * height * channels);
   for (let x = Math.max(0, -offset); x < Math.min(size, scaled - offset); x++) {
     const weights = taps(x + offset, width, scaled, interpolation);
     for (let y = 0; y < height; y++) {
       for (let c = 0; c < channels; c++) {
         let sum = 0;
         for (const [i, weight] of weights) sum += weight * data[(y * width + i) * channels + c];
-        result[(x * height + y) * channels + c] = Math.round(sum);
+        result[(x * height + y) * channels + c] = exact ? sum : Math.round(sum);
       }
     }
   }
@@ -56,5 +59,7 @@ function pass({ data, width, height, channels }, scaled, offset, size, interpola
 export function fit(image, { width, height, resize, crop_fraction, interpolation }) {
   if (image.width === +width && image.height === +height) return image;
   const [w, h, left, top] = place(image, +width, +height, resize, +crop_fraction);
-  return pass(pass(image, w, left, +width, interpolation), h, top, +height, interpolation);
+  // Pillow rounds after each pass, and OpenCV only at the end.
+  const rows = pass(image, w, left, +width, interpolation, interpolation === "opencv");
+  return pass(rows, h, top, +height, interpolation);
 }

@@ -11,6 +11,7 @@ from PIL import Image
 
 from export.graph import Builder, ints, prune
 from runtime.arrays import Array
+from runtime.inputs.opencv_resize import neighbours
 from runtime.inputs.recipes import ImageRecipe
 
 # Pillow's filters, as ONNX spells them.
@@ -34,6 +35,10 @@ def take_frames(
     if resized and recipe.interpolation == "nearest":
         x = add("Gather", x, _nearest_pixels(height, at.height), axis=1)
         x = add("Gather", x, _nearest_pixels(width, at.width), axis=2)
+    elif resized and recipe.interpolation == "opencv":
+        x = _between_neighbours(add, x, height, at.height, axis=1)
+        x = _between_neighbours(add, x, width, at.width, axis=2)
+        x = add("Floor", add("Add", x, np.array(0.5)))
     elif resized:
         # Before any Transpose, which is the only place where it matches Pillow.
         size = ints(at.height, at.width)
@@ -61,3 +66,14 @@ def _nearest_pixels(before: int, after: int) -> Array:
     """The pixels that Pillow picks along one axis. Resize rounds ties to other ones."""
     ramp = Image.fromarray(np.arange(before, dtype=np.int32)[None])
     return np.asarray(ramp.resize((after, 1), Image.Resampling.NEAREST), np.int64).ravel()
+
+
+def _between_neighbours(add: Builder, x: ir.Value, before: int, after: int, axis: int) -> ir.Value:
+    """OpenCV's linear resize along one axis. Resize on bytes would round down instead."""
+    near = neighbours(before, after, range(after))
+    low, high = (
+        add("Cast", add("Gather", x, at, axis=axis), to=ir.DataType.FLOAT)
+        for at in (near.low, near.high)
+    )
+    weight = near.weight.reshape(-1, *[1] * (3 - axis))
+    return add("Add", low, add("Mul", add("Sub", high, low), weight))

@@ -10,15 +10,19 @@ from runtime.errors import InputError
 from runtime.formats.stored import stored
 from runtime.inputs.bit_depth import BIT_DEPTHS, DeepImage
 from runtime.inputs.decoding import open_picture
+from runtime.inputs.opencv_resize import interpolate, neighbours
 from runtime.inputs.pixels import check_pixels, swap_channels, to_picture, to_pixels
 
 RESIZES = ("crop", "stretch", "letterbox")
-INTERPOLATIONS = {
+PILLOW_FILTERS = {
     "bilinear": Image.Resampling.BILINEAR,
     "bicubic": Image.Resampling.BICUBIC,
     "nearest": Image.Resampling.NEAREST,
 }
+INTERPOLATIONS = (*PILLOW_FILTERS, "opencv")
 MAX_SIDE = 4096
+# Above 1, the window is larger than the scaled image, which gets black borders.
+_LARGEST_CROP = 1.5
 # A strip would be scaled to over this many windows before it is cropped. A large photo has over
 # this many pixels.
 _STRIP_WINDOWS, _LARGE_PHOTO = 16, 1e6
@@ -59,8 +63,10 @@ class ImageRecipe:
             raise InputError(f"Images have 1 or 3 channels; this model takes {self.channels}.")
         if self.resize not in RESIZES:
             raise InputError(f"resize must be one of {', '.join(RESIZES)}, not {self.resize!r}.")
-        if not 0.1 <= self.crop_fraction <= 1:
-            raise InputError(f"The crop fraction must be 0.1 to 1, not {self.crop_fraction}.")
+        if not 0.1 <= self.crop_fraction <= _LARGEST_CROP:
+            raise InputError(
+                f"The crop fraction must be 0.1 to {_LARGEST_CROP}, not {self.crop_fraction}."
+            )
         if self.interpolation not in INTERPOLATIONS:
             raise InputError(
                 f"interpolation must be one of {', '.join(INTERPOLATIONS)}, "
@@ -74,21 +80,19 @@ class ImageRecipe:
     def place(self, width: int, height: int) -> Placement:
         """Return where the network's window lies in a frame of this size."""
         # A frame of the network's own size counts as prepared, as it does for the ONNX file.
-        if self.resize == "stretch" or (width, height) == (self.width, self.height):
+        if (width, height) == (self.width, self.height):
             return Placement(self.width, self.height, 0, 0)
         wider = width * self.height >= height * self.width
+        # torchvision's Resize truncates, here and for the longer side.
+        w, h = (max(1, int(side / self.crop_fraction)) for side in (self.width, self.height))
         if self.resize == "letterbox":
             scale = self.width / width if wider else self.height / height
             w, h = max(1, round(width * scale)), max(1, round(height * scale))
-            return Placement(w, h, -((self.width - w) // 2), -((self.height - h) // 2))
-        # torchvision's Resize truncates the longer side, and its CenterCrop rounds the offset.
-        if wider:
-            h = int(self.height / self.crop_fraction)
-            w = max(self.width, int(h * width / height))
-        else:
-            w = int(self.width / self.crop_fraction)
-            h = max(self.height, int(w * height / width))
-        return Placement(w, h, round((w - self.width) / 2), round((h - self.height) / 2))
+        elif self.resize == "crop" and wider:
+            w = max(min(w, self.width), int(h * width / height))
+        elif self.resize == "crop":
+            h = max(min(h, self.height), int(w * height / width))
+        return Placement(w, h, _centred(w, self.width), _centred(h, self.height))
 
     def prepare(self, source: object, bgr: bool = False) -> Array:
         """Return uint8 [height, width, channels]. `bgr` is for arrays: files know their order."""
@@ -103,22 +107,39 @@ class ImageRecipe:
         if self.channels == 1:
             picture = picture.convert("L")
         at = self.place(*picture.size)
-        method = INTERPOLATIONS[self.interpolation]
+        # The part of the window that the scaled picture covers.
+        left, right = max(at.left, 0), min(at.left + self.width, at.width)
+        top, bottom = max(at.top, 0), min(at.top + self.height, at.height)
         strip = at.width * at.height > _STRIP_WINDOWS * self.width * self.height
         # With nearest, a difference in rounding would pick another pixel.
         large = picture.width * picture.height > _LARGE_PHOTO and self.interpolation != "nearest"
-        if self.resize != "crop" or not (strip or large):
-            window = (at.left, at.top, at.left + self.width, at.top + self.height)
-            picture = picture.resize((at.width, at.height), method).crop(window)
-        else:
+        if self.interpolation == "opencv":
+            rows = neighbours(picture.height, at.height, range(top, bottom))
+            columns = neighbours(picture.width, at.width, range(left, right))
+            picture = to_picture(interpolate(to_pixels(picture), rows, columns))
+        elif self.resize == "crop" and (strip or large):
             # Scaling the window alone differs only in rounding. It nearly halves a large photo's
             # time, and scaling all of a long strip could take gigabytes.
             x, y = picture.width / at.width, picture.height / at.height
-            right = min((at.left + self.width) * x, picture.width)
-            bottom = min((at.top + self.height) * y, picture.height)
-            box = (at.left * x, at.top * y, right, bottom)
-            picture = picture.resize((self.width, self.height), method, box)
+            box = (
+                left * x,
+                top * y,
+                min(right * x, picture.width),
+                min(bottom * y, picture.height),
+            )
+            method = PILLOW_FILTERS[self.interpolation]
+            picture = picture.resize((right - left, bottom - top), method, box)
+        else:
+            picture = picture.resize((at.width, at.height), PILLOW_FILTERS[self.interpolation])
+            left = top = 0
+        left, top = at.left - left, at.top - top
+        picture = picture.crop((left, top, left + self.width, top + self.height))
         return to_pixels(picture.convert("RGB") if self.channels == 3 else picture)
+
+
+def _centred(scaled: int, window: int) -> int:
+    """The window's offset, rounded as torchvision's CenterCrop does when it crops and pads."""
+    return round((scaled - window) / 2) if scaled >= window else -((window - scaled) // 2)
 
 
 @dataclass(frozen=True)
@@ -168,6 +189,13 @@ class FrameRecipe:
 
 
 Recipe = ImageRecipe | VectorRecipe
+
+
+def as_picture(source: object, bit_depth: int | None) -> Image.Image:
+    """Return any image, at its own size, as an upright 8-bit picture."""
+    if isinstance(source, np.ndarray):
+        return to_picture(_as_bytes(source, bit_depth))
+    return open_picture(source, bit_depth)
 
 
 def _as_bytes(array: Array, bit_depth: int | None) -> Array:

@@ -1,5 +1,6 @@
 """Every kind of image file gives the picture that a viewer shows."""
 
+import importlib.util
 import io
 import struct
 import subprocess
@@ -14,8 +15,9 @@ from PIL import Image
 from torchvision import transforms
 
 from runtime import InputError
-from runtime.inputs.recipes import INTERPOLATIONS, ImageRecipe, parse_size
+from runtime.inputs.recipes import PILLOW_FILTERS, ImageRecipe, parse_size
 from tests.pictures import blotches, noise
+from tests.tools import need
 
 PIXELS = blotches(1, 0, 24)[0][:, :20]
 GREY = np.repeat(PIXELS[..., :1], 3, axis=2)
@@ -101,18 +103,18 @@ def test_transparency_shows_white():
 @given(st.integers(5, 120), st.integers(5, 120), st.sampled_from(["bilinear", "bicubic"]))
 def test_crop_matches_torchvision(height, width, method):
     image = Image.fromarray(blotches(1, 0, 120)[0][:height, :width])
-    expected = transforms.CenterCrop(28)(transforms.Resize(32, INTERPOLATIONS[method])(image))
+    expected = transforms.CenterCrop(28)(transforms.Resize(32, PILLOW_FILTERS[method])(image))
     got = ImageRecipe(28, 28, crop_fraction=0.875, interpolation=method).prepare(image)
     strip = max(height, width) > 12 * min(height, width)
     expected = image if (height, width) == (28, 28) else expected
     np.testing.assert_allclose(got, np.asarray(expected, int), atol=2 * strip)
 
 
-@pytest.mark.parametrize("method", INTERPOLATIONS)
+@pytest.mark.parametrize("method", PILLOW_FILTERS)
 @pytest.mark.parametrize("size", [(1600, 1200), (1081, 1921)])
 def test_a_large_photo_matches_torchvision_but_for_rounding(size, method):
     image = Image.fromarray(noise(1, side=200)[0]).resize(size, Image.Resampling.BICUBIC)
-    expected = transforms.CenterCrop(224)(transforms.Resize(256, INTERPOLATIONS[method])(image))
+    expected = transforms.CenterCrop(224)(transforms.Resize(256, PILLOW_FILTERS[method])(image))
     got = ImageRecipe(224, 224, crop_fraction=0.875, interpolation=method).prepare(image)
     difference = np.abs(got - np.asarray(expected, int))
     assert difference.max() <= 2 and difference.mean() < 0.005
@@ -154,3 +156,12 @@ def test_sizes():
     assert (parse_size("224"), parse_size("640X480")) == ((224, 224), (640, 480))
     with pytest.raises(InputError, match="WIDTHxHEIGHT"):
         parse_size("640,480")
+
+
+@pytest.mark.parametrize("size", [(640, 480), (131, 77), (20, 25), (64, 64)])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_opencv_filter_is_cv2s(size, channels):
+    cv2 = need(importlib.util.find_spec("cv2"), "OpenCV") and importlib.import_module("cv2")
+    image = np.random.default_rng(0).integers(0, 256, (*size[::-1], channels), np.uint8)
+    ours = ImageRecipe(32, 40, channels, "stretch", interpolation="opencv").prepare(image)
+    assert np.abs(ours - cv2.resize(image, (40, 32)).reshape(ours.shape).astype(int)).max() <= 1
