@@ -6,6 +6,7 @@ GlobalAveragePool, which onnxruntime runs in its blocked layout; shapes are infe
 is left unfolded.
 """
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript.optimizer import fold_constants
@@ -24,6 +25,7 @@ def simplify(model: ir.Model) -> None:
     pin_shapes(model)
     # Each round of folding reveals shapes that let the next fold more.
     for _ in range(4):
+        _fold_filled_shapes(model.graph)
         infer_shapes(model)
         result = fold_constants(
             model,
@@ -49,6 +51,17 @@ def _keep_layer_names(graph: ir.Graph) -> None:
             name = operand(node, 3).name or ""
             own = name.endswith(".running_mean")
             node.meta["layer"] = name.removesuffix(".running_mean") if own else node.name or name
+
+
+def _fold_filled_shapes(graph: ir.Graph) -> None:
+    """torch spells `expand(n, -1, -1)` with a short ConstantOfShape, which onnxscript leaves."""
+    add = Builder(graph, "filled")
+    for node in list(graph):
+        shape = constant_input(node, 0) if node.op_type == "ConstantOfShape" else None
+        value = node.attributes.get_tensor("value") if shape is not None else None
+        if shape is not None and value is not None and value.dtype == ir.DataType.INT64:
+            filled = add.constant(np.full(shape, value.numpy().item(), np.int64))
+            node.outputs[0].replace_all_uses_with(filled)
 
 
 def _use_global_pooling(graph: ir.Graph) -> None:
