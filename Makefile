@@ -15,7 +15,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 sweep: .venv/installed
-	$(BIN)/python -m pip install -e ".[text]"
+	# Ultralytics is under the AGPL, and would bring an OpenCV that needs a display's libraries.
+	$(BIN)/python -m pip install --no-deps ultralytics
+	$(BIN)/python -m pip install opencv-python-headless polars psutil requests
 	$(BIN)/python -m pytest -m sweep
 
 .venv/installed: pyproject.toml

@@ -19,7 +19,7 @@ from torch import Tensor
 from benchmarks.table import Cell, Table
 from benchmarks.train import as_floats, shifted, train
 from export.architectures.cifar import DenseNet
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime.arrays import Array
 from runtime.errors import InputError
 

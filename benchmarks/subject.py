@@ -1,7 +1,8 @@
 """The model under test, both as a PyTorch module and as an exported network."""
 
 import argparse
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,14 @@ from torch import Tensor, nn
 from export import export
 from export.arguments import add_export_options
 from export.input_spec import InputSpec
-from export.options import Options, Preset
-from export.sources.load import is_timm_name, source_kind
-from export.sources.torch_file import download_timm, read_checkpoint
+from export.options import Options
+from export.preprocessing.presets import Preset, first_with
+from export.sources.load import check_source, load_module, source_kind
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.data import Data
 from runtime.inputs.recipes import parse_size
-from runtime.system.files import MAX_CHECKPOINT_BYTES, check_readable
 
 _EXPORT_OPTIONS = {field.name for field in fields(Options)}
 
@@ -68,16 +68,15 @@ def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> S
         options["size"] = parse_size(options["size"])
     if options.get("precision", "fp32") != "fp32":
         options.setdefault("data", data)
-    module, path = None, Path(args.model)
-    if is_timm_name(args.model):
-        module = download_timm(args.model)
-    else:
-        check_readable(path, MAX_CHECKPOINT_BYTES)
-        if (kind := source_kind(path)) in ("checkpoint", "safetensors"):
-            reading = Options(**{n: options.pop(n) for n in ("arch", "weights") if n in options})
-            reading = replace(reading, trust=options.get("trust", False))
-            module, _, preset, _ = read_checkpoint(path, reading, kind == "safetensors")
-            options = _from_preset(preset, options.get("resize", "crop")) | options
+    check_source(args.model)
+    module, kind = None, source_kind(args.model)
+    if kind in ("timm", "checkpoint", "safetensors"):
+        reading: dict[str, Any] = {
+            name: options.pop(name) for name in ("arch", "weights") if name in options
+        }
+        reading |= {name: options[name] for name in ("trust", "size") if name in options}
+        loaded = load_module(args.model, kind, Options(**reading))
+        module, options = loaded.module, _from_presets(loaded.presets, options) | options
     if module is not None:
         module.eval().requires_grad_(False)
     if args.keep_classes:
@@ -86,16 +85,12 @@ def load_subject(args: argparse.Namespace, folder: Path, data: Data | None) -> S
     return Subject(result.path, result.info, module)
 
 
-def _from_preset(preset: Preset | None, resize: str) -> dict[str, Any]:
+def _from_presets(presets: Sequence[Preset], given: dict[str, Any]) -> dict[str, Any]:
     """A module no longer knows the usual preprocessing of the checkpoint that it came from."""
-    names = [
-        "mean",
-        "std",
-        "size",
-        "interpolation",
-        *(["crop_fraction"] if resize == "crop" else []),
-    ]
-    return {name: getattr(preset, name) for name in names} if preset else {}
+    names = ["mean", "std", "size", "interpolation"]
+    if given.get("resize", "crop") == "crop":
+        names += ["resize", "crop_fraction"]
+    return {name: getattr(p, name) for name in names if (p := first_with(name, presets))}
 
 
 def _keep_rows(module: nn.Module | None, rows: list[int]) -> None:

@@ -59,7 +59,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("network", help="NAME.onnx, from export")
-    add("data", nargs="?", default=None, help="a folder (class subfolders give labels) or .npz")
+    add(
+        "data", nargs="?", default=None, help="a folder (class subfolders give labels), CSV or .npz"
+    )
     add("--false-alarm-rate", type=float, metavar="RATE", help="default: 0.05")
     add(
         "--scorer",
@@ -84,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--flag-camera-changes", action="store_true", help="flag dimming, blur and compression")
     add("--independent", action="store_true", help="do not group similar images into scenes")
     add("--ignore-labels", action="store_true", help="DATA's folders or labels are not classes")
-    add("--keep-normalisation", action="store_true", help="do not check the mean and std")
+    add("--keep-normalisation", action="store_true", help="do not check the preprocessing")
     add("--device", help="cpu (the default), cuda or cuda:N")
     return parser
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from pathlib import Path
 
 import numpy as np
 
 from calibrate.checks.junk import find_junk
-from calibrate.checks.normalisation import check_normalisation
+from calibrate.checks.preprocessing import check_preprocessing
 from calibrate.features.camera import strong_changes
 from calibrate.features.copies import CHANGED, CORRUPTED, JITTERED, Plan, Quota, with_copies
 from calibrate.features.data_sets import DataSets
@@ -14,11 +15,13 @@ from calibrate.features.extract import Extraction, extract
 from calibrate.features.fit_set import FitSet
 from calibrate.methods import METHODS
 from calibrate.options import Options
+from export.preprocessing.sample import ImageSample
 from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
 from runtime.features import join
-from runtime.inputs.labels import match_labels
+from runtime.inputs.labels import class_names, match_labels
+from runtime.inputs.recipes import ImageRecipe
 from runtime.thresholds.scenes import balanced_rows, contrasts, group_scenes
 from runtime.thresholds.threshold import check_enough
 
@@ -27,7 +30,6 @@ _FEWEST_OUTLIERS = 5
 _FEATURELESS = 15
 # Enough corrupted copies for the report, where the scorer is not fitted on them.
 _FOR_THE_REPORT = Quota(2, 660)
-_NORMALISATION_SAMPLE = 128
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Intake:
     images, fit_set: the same rows, which are DATA's and then --accept's.
     set_aside, scenes_set_aside: DATA's images that stand far outside the rest, and their scenes.
     vouched: which of `images` --accept holds, whether or not DATA does too.
+    classes: the network's class names, or if it has none, those that the labels give.
     """
 
     images: Extraction
@@ -44,6 +47,7 @@ class Intake:
     set_aside: Extraction
     scenes_set_aside: Array
     vouched: Array
+    classes: list[str]
     notes: list[str]
     skipped: list[str]
 
@@ -64,9 +68,10 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
     # An idle camera's frames would outvote the other images in both checks.
     voters = own_rows[balanced_rows(scenes[own_rows])]
     if not options.keep_normalisation:
-        _check_normalisation(network, images, voters)
+        _check_preprocessing(network, images, voters, name)
     # After that check, because right labels match nothing under the wrong mean and std.
     labels, notes = _class_numbers(name, images, voters, network.info.classes)
+    classes = class_names(images.labels, labels, network.info.classes)
     found = replace(FitSet.of(images.features, labels), scenes=scenes, accepted=accepted)
 
     junk = find_junk(found, images.layouts, vouched)
@@ -86,7 +91,9 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
     if outliers:
         fit_set = _with_outliers(fit_set, [item.name for item in sets.outliers], outliers, options)
     skipped = [reason for item in (images, *outliers) for reason in item.skipped]
-    intake = Intake(images, fit_set, set_aside, scenes[junk], vouched[sound], notes, skipped)
+    intake = Intake(
+        images, fit_set, set_aside, scenes[junk], vouched[sound], classes, notes, skipped
+    )
     for item in outliers:
         item.refuse_any_of(intake.vouched_digests, "--ood")
     return intake
@@ -113,11 +120,13 @@ def _read(network: Network, sets: DataSets, options: Options) -> tuple[Extractio
     return images, np.arange(len(images)) >= len(own), vouched
 
 
-def _check_normalisation(network: Network, images: Extraction, voters: Array) -> None:
-    kept = np.intersect1d(voters, list(images.kept))
-    rows = np.sort(np.random.default_rng(0).permutation(kept)[:_NORMALISATION_SAMPLE])
-    sample = images.take(rows)
-    check_normalisation(network, list(sample.kept.values()), sample.features, sample.labels)
+def _check_preprocessing(network: Network, images: Extraction, voters: Array, name: str) -> None:
+    recipe = network.info.recipe
+    if isinstance(recipe, ImageRecipe):
+        rows = np.intersect1d(voters, list(images.originals))
+        sources = [images.originals[row] for row in rows]
+        sample = ImageSample.of(sources, [images.records[row].label for row in rows], recipe)
+        check_preprocessing(network, sample, name if Path(name).exists() else "IMAGES/")
 
 
 def _class_numbers(

@@ -20,7 +20,7 @@ class Options:
     flag_camera_changes: treat changes of brightness, focus and compression as outliers.
     independent: count every image as a scene of its own, however alike they look.
     ignore_labels: do not take DATA's folders or labels as classes.
-    keep_normalisation: do not object if another mean, std or channel order fits better.
+    keep_normalisation: do not check the network's preprocessing against the images.
     device: "cpu", "cuda" or "cuda:N".
     progress: show progress bars on standard error.
     """

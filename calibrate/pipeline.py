@@ -61,6 +61,9 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     if not np.isfinite(chosen.threshold.scores).all():
         raise InputError(f"{settings.scorer} overflows on this network. Try another --scorer.")
     calibration = chosen.calibration(settings.false_alarm_rate, opened.hash, frames)
+    if intake.classes != opened.info.classes:
+        calibration = replace(calibration, classes=tuple(intake.classes))
+        opened.name_classes(intake.classes)
     checked = None
     if sets.check:
         checked = check_recording(opened, calibration, sets.check, settings, intake.vouched_digests)

@@ -16,13 +16,14 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
     add("--trust", action="store_true", help="let the file run code, as TorchScript and .pt2 do")
     add("--classes", metavar="FILE", help="class names: one a line, or CSV, JSON or YAML")
     add = _group(parser, "preprocessing, as in training")
+    add("--data", help="typical images: they show the settings not given, and int8 needs them")
     add("--mean", type=float, nargs="+", metavar="M", help="R G B, of x / 255")
     add("--std", type=float, nargs="+", metavar="S", help="R G B, of x / 255")
     add("--bgr", action="store_true", help="the model was trained on BGR images")
     add("--size", help="the input size: 224, or WIDTHxHEIGHT")
     add("--resize", choices=RESIZES, help="how other sizes are fitted (default: crop)")
     add("--crop-fraction", type=float, metavar="F", help="the share of the short side to keep")
-    add("--interpolation", choices=tuple(INTERPOLATIONS))
+    add("--interpolation", choices=INTERPOLATIONS, help="Pillow's filter, or opencv for cv2.resize")
     add("--bit-depth", type=int, metavar="N", help="the bits of a 16-bit image that are in use")
     add = _group(parser, "speed")
     add("--bn-layers", type=int, metavar="N", help="tap N evenly spread batch norms, not all")
@@ -33,7 +34,6 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
         help="default: fp32. fp16 and int8 round differently between processors, so check the "
         "false-alarm rate on the device",
     )
-    add("--data", help="typical images, to quantise on and to measure the accuracy change")
     add("--target", choices=TARGETS, help="the hardware to lay the graph out for (default: x86)")
     add("--winograd", action="store_true", help="faster 3x3 convolutions, for one CPU thread")
 

@@ -27,8 +27,11 @@ class _NamesLoader(yaml.BaseLoader):  # type: ignore[misc]
         return int(node.value) if is_number else str(node.value)
 
 
-def read_class_names(given: ClassNames | None, count: int) -> list[str]:
-    """`count` names in output order; the class numbers if none are given."""
+def read_class_names(given: ClassNames | None, count: int, where: str = "classes") -> list[str]:
+    """`count` names in output order; the class numbers if none are given.
+
+    `where` is what messages call names that are not in a file.
+    """
     if given is None:
         return [str(number) for number in range(count)]
     if isinstance(given, str | os.PathLike):
@@ -36,12 +39,11 @@ def read_class_names(given: ClassNames | None, count: int) -> list[str]:
     elif isinstance(given, Set):
         raise InputError("classes is a set, which has no order. Give a list in output order.")
     else:
-        where = "classes"
         names = _from_data(given if isinstance(given, Mapping) else list(map(str, given)), where)
     if len(names) != count:
         raise InputError(
             f"{where} holds {len(names)} names, but the model has {count} classes. "
-            "Give one name a line, in the order of the model's outputs."
+            "Give --classes a file with one name a line, in the order of the model's outputs."
         )
     return names
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from runtime.arrays import Array
-from runtime.engine.backend import Model
+from runtime.engine.backend import Device, Model
 from runtime.engine.session import Session
 from runtime.errors import InputError
 
@@ -158,15 +158,31 @@ def exposing(model: ir.Model, values: Iterable[ir.Value]) -> bytes:
     return content
 
 
+def part_of(model: ir.Model, source: ir.Value, outputs: Sequence[ir.Value]) -> bytes:
+    """The serialised model, with only what leads from its input `source` to `outputs`."""
+    needed = ancestors(outputs)
+    nodes = [node for node in model.graph if node in needed]
+    constants = {x for node in nodes for x in node.inputs if x is not None and x.is_initializer()}
+    graph: Any = ir.GraphView(
+        [source],
+        outputs,
+        nodes=nodes,
+        initializers=list(constants),
+        opset_imports=model.opset_imports,
+        name="part",
+    )
+    return serialise(ir.Model(graph, ir_version=IR_VERSION, functions=[*model.functions.values()]))
+
+
 def serialise(model: ir.Model) -> bytes:
     """Return the model as the bytes of an ONNX file."""
     return bytes(ir.to_proto(model).SerializeToString())
 
 
-def open_graph(content: bytes) -> Callable[[Array], dict[str, Array]]:
+def open_graph(content: bytes, threads: int | None = None) -> Callable[[Array], dict[str, Array]]:
     """A function that runs the graph. Its failures are GraphErrors, since no user made it."""
     try:
-        session = Session(Model(content, name="the graph"))
+        session = Session(Model(content, name="the graph"), Device(threads=threads))
     except InputError as error:
         raise GraphError(str(error)) from error
 

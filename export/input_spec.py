@@ -1,17 +1,21 @@
-"""Settle what the network takes, from the graph, the user's options and the usual values."""
+"""Settle what the network takes, from the user's options, the graph and the presets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from export.graph import sizes
-from export.options import CIFAR, IMAGENET, UNIT, Options, Preset
+from export.options import Options
+from export.preprocessing.in_graph import own_normalisation
+from export.preprocessing.presets import CIFAR, IMAGENET, UNIT, Preset, first_with
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.inputs.recipes import ImageRecipe, Recipe, VectorRecipe
 
+_GUESS = Preset("a guess", size=(224, 224), resize="crop", interpolation="bilinear", bgr=False)
 _IMAGE_OPTIONS = (
     *("mean", "std", "bgr", "size"),
     *("resize", "crop_fraction", "interpolation", "bit_depth"),
@@ -27,8 +31,8 @@ class InputSpec:
     std: list[float]
     channels_last: bool = False
     bgr: bool = False
-    # Where the values that the user did not give came from, by option name.
-    assumed: tuple[tuple[str, str], ...] = ()
+    # By option name, the presets that gave the values which the user did not.
+    origins: dict[str, Preset] = field(default_factory=dict, compare=False)
 
     @property
     def takes_images(self) -> bool:
@@ -46,11 +50,16 @@ class InputSpec:
 
 
 def settle_input(
-    value: ir.Value, preset: Preset | None, options: Options, traced: bool
+    model: ir.Model, presets: Sequence[Preset], options: Options, traced: bool
 ) -> InputSpec:
-    """Also fixes any free size of `value`."""
+    """Return the settings, and fix any free size of the model's input.
+
+    Each comes from `options`, or else from the first of `presets` that has it, or else from common
+    use. `traced` says that the graph's size is the one that we traced it at, not the file's own.
+    """
+    value = model.graph.inputs[0]
     if value.dtype != ir.DataType.FLOAT:
-        raise InputError(f"its input is {value.dtype}. Only float32 inputs are supported.")
+        raise InputError(f"its input is {value.dtype}. Only floating-point inputs are supported.")
     shape = sizes(value)[1:]
     channels_last = len(shape) == 3 and shape[0] not in (1, 3) and shape[2] in (1, 3)
     if len(shape) != 3 or shape[2 if channels_last else 0] not in (1, 3):
@@ -59,42 +68,58 @@ def settle_input(
         options.refuse(_IMAGE_OPTIONS, f"it takes arrays of shape {shape}, not images")
         return InputSpec(VectorRecipe(tuple(size or 0 for size in shape)), [], [])
 
+    origins: dict[str, Preset] = {}
+
+    def setting(name: str, among: Sequence[Preset]) -> Any:
+        given = options.width_height if name == "size" else getattr(options, name)
+        if given is not None and given is not False:
+            return given
+        origins[name] = first_with(name, among) or _GUESS
+        return getattr(origins[name], name)
+
     axes = (0, 1, 2) if channels_last else (1, 2, 0)
     own_height, own_width, channels = (shape[axis] for axis in axes)
-    width, height = options.width_height or (own_width or 224, own_height or 224)
+    width, height = setting("size", presets)
+    if options.size is None:
+        width, height = own_width or width, own_height or height
+        if own_width and own_height and not traced:
+            origins["size"] = Preset("the graph's input", stated=True)
     if (own_width or width, own_height or height) != (width, height):
-        raise InputError(f"its input is fixed at {own_width}x{own_height}. Leave out --size.")
-    usual = preset or _usual(channels_last, width)
-    recipe = ImageRecipe(
-        height,
-        width,
-        channels or 3,
-        "crop" if options.resize is None else options.resize,
-        usual.crop_fraction if options.crop_fraction is None else options.crop_fraction,
-        options.interpolation or usual.interpolation,
-        options.bit_depth,
-    )
-    if recipe.channels == 1:
-        options.refuse(["bgr"], "it takes grey images, which have no channel order")
-    if recipe.resize != "crop":
-        recipe = replace(recipe, crop_fraction=1.0)
-    fixed = recipe.shape if channels_last else (recipe.channels, height, width)
-    value.shape = ir.Shape([sizes(value)[0] or "batch", *fixed])
+        fixed = "x".join(str(side or "any") for side in (own_width, own_height))
+        raise InputError(f"its input is fixed at {fixed}. Give that --size, or leave it out.")
+    channels = channels or 3
+    dimensions = (height, width, channels) if channels_last else (channels, height, width)
+    value.shape = ir.Shape([sizes(value)[0] or "batch", *dimensions])
 
-    assumed = {name: usual.origin for name in ("mean", "std") if getattr(options, name) is None}
-    if options.size is None and (traced or own_width is None):
-        assumed["size"] = (
-            (preset.size_origin or preset.origin) if preset and preset.size else "a guess"
-        )
-    mean = _per_channel("--mean", options.mean, usual.mean, recipe.channels)
-    std = _per_channel("--std", options.std, usual.std, recipe.channels)
-    return InputSpec(recipe, mean, std, channels_last, options.bgr, tuple(assumed.items()))
+    usual = _usual(channels_last, width)
+    presets = [*filter(None, [own_normalisation(model)]), *presets, usual]
+    resize = setting("resize", presets)
+    fraction = options.crop_fraction
+    if fraction is None:
+        # A fraction belongs to the way of resizing that it came with.
+        alike = first_with("crop_fraction", [p for p in presets if p.resize == resize])
+        inherited = resize == "crop" or options.resize is None
+        fraction = (alike and inherited and alike.crop_fraction) or 1.0
+    else:
+        origins.pop("resize", None)
+    interpolation = setting("interpolation", presets)
+    recipe = ImageRecipe(
+        height, width, channels, resize, fraction, interpolation, options.bit_depth
+    )
+    if channels == 1:
+        options.refuse(["bgr"], "it takes grey images, which have no channel order")
+    bgr = channels == 3 and setting("bgr", presets)
+    mean = _per_channel("--mean", options.mean, setting("mean", presets), channels)
+    std = _per_channel("--std", options.std, setting("std", presets), channels)
+    return InputSpec(recipe, mean, std, channels_last, bgr, origins)
 
 
 def _usual(channels_last: bool, width: int) -> Preset:
     if channels_last:  # from Keras
         return UNIT
-    return CIFAR if width == 32 else replace(IMAGENET, crop_fraction=0.875 if width == 224 else 1)
+    if width == 224:
+        return replace(IMAGENET, resize="crop", crop_fraction=0.875)
+    return CIFAR if width == 32 else IMAGENET
 
 
 def _per_channel(

@@ -1,4 +1,4 @@
-"""What the user may say about a model, and the usual values for what they leave unsaid."""
+"""What the user may say about a model."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,8 +25,8 @@ class Options:
     bgr: the model was trained on BGR images. The exported file still takes RGB.
     size: the input's side, or (width, height).
     resize: "crop" (the default), "stretch" or "letterbox".
-    crop_fraction: the share of the shorter side that "crop" keeps.
-    interpolation: "bilinear", "bicubic" or "nearest".
+    crop_fraction: the share of the shorter side that "crop" keeps, or of both sides for "stretch".
+    interpolation: Pillow's "bilinear", "bicubic" or "nearest", or "opencv" for cv2.resize.
     bit_depth: how many bits of a 16-bit image the camera fills.
     classes: the class names in output order, a mapping between indices and names, or a file.
     weights: "ema" or "plain", where a checkpoint holds both.
@@ -35,7 +35,8 @@ class Options:
     bn_layers: tap this many batch-norm layers instead of all.
     bn_deepest: with `bn_layers`, tap the deepest layers instead of evenly spread ones.
     precision: "fp32", "fp16" or "int8".
-    data: typical inputs, which int8 needs; with any precision the self-check also runs on them.
+    data: typical inputs. They show the preprocessing that was not given, int8 is calibrated on
+        them, and the self-check runs on them too.
     target: the hardware to lay the graph out for: "x86", "arm" or "cuda". Any file runs on any
         CPU. On a GPU, a "cuda" file runs in TF32 and the others in full float32.
     winograd: rewrite wide 3x3 convolutions to be faster on one CPU thread. fp32 only.
@@ -87,9 +88,9 @@ class Options:
             raise InputError(f"--bn-layers must be 0 or more, not {self.bn_layers}.")
         if self.bn_deepest and self.bn_layers is None:
             raise InputError("--bn-deepest needs --bn-layers N, the number of layers to tap.")
-        if self.crop_fraction is not None and self.resize in ("stretch", "letterbox"):
+        if self.crop_fraction is not None and self.resize == "letterbox":
             raise InputError(
-                f"--resize {self.resize} keeps the whole image, so --crop-fraction does not apply. "
+                "--resize letterbox keeps the whole image, so --crop-fraction does not apply. "
                 "Leave out one of them."
             )
         if self.std is not None and not all(0 < s < 20 for s in self.std):
@@ -113,22 +114,3 @@ class Options:
     @property
     def width_height(self) -> tuple[int, int] | None:
         return (self.size, self.size) if isinstance(self.size, int) else self.size
-
-
-@dataclass(frozen=True)
-class Preset:
-    """How models of one origin are usually trained."""
-
-    origin: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    size: tuple[int, int] | None = None  # width, height
-    crop_fraction: float = 1.0
-    interpolation: str = "bilinear"
-    # Where the size comes from, if not from `origin`.
-    size_origin: str | None = None
-
-
-IMAGENET = Preset("ImageNet's", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-CIFAR = Preset("CIFAR's", (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010), (32, 32))
-UNIT = Preset("plain x / 255", (0.0,) * 3, (1.0,) * 3)

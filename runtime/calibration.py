@@ -50,6 +50,8 @@ class Calibration:
     fit_id: str = stored("fit_id")
     # Files of version 1 do not say.
     frames: Frames | None = stored("frames")
+    # The names that the labels gave, for a network that has only class numbers. Otherwise empty.
+    classes: tuple[str, ...] = stored("classes", default=())
 
     @property
     def reads(self) -> tuple[str, ...]:

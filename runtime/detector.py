@@ -236,6 +236,8 @@ class Detector:
             self._site = calibration
         else:
             self._calibration, self._members = calibration, list(calibration.scorer.member_names)
+            self._network.name_classes(calibration.classes)
+            self._classes = np.array(self._network.info.classes, object)
         self._scenes, self._rate = calibration.threshold.scenes, calibration.false_alarm_rate
 
     def _judge(

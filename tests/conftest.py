@@ -11,7 +11,7 @@ from benchmarks.train import as_floats, train
 from calibrate import calibrate
 from export import export
 from export.architectures.cifar import DenseNet
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from tests.pictures import CLASSES, SIDE, stripes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

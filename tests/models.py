@@ -1,6 +1,7 @@
 """Small models, and what forward hooks say their outputs should be."""
 
 import numpy as np
+import onnx
 import torch
 from torch import nn
 
@@ -82,3 +83,10 @@ def assert_matches_hooks(path, module, skip=()):
     alone = network.backend.run(np.ascontiguousarray(images[3:4]))
     for name in set(CHANNEL_TAPS) & set(outputs):
         np.testing.assert_allclose(alone[name], outputs[name][3:4], 1e-3, 1e-3, err_msg=name)
+
+
+def without_record(path):
+    """A network's content, but for the record of the file and the options that it came from."""
+    model = onnx.load(path)
+    kept = {entry.key: entry.value for entry in model.metadata_props if entry.key != "ood.export"}
+    return model.graph.SerializeToString(), kept

@@ -20,7 +20,7 @@ from PIL import ExifTags, Image
 from safetensors.torch import save_file
 from torch import nn
 
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime.engine.network import Network
 from tests.models import assert_matches_hooks, scrambled, small_net
 from tests.pictures import SIDE, noise, save_folder, stripes

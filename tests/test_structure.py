@@ -29,7 +29,7 @@ FIELDS = {
     export.Options: "arch mean std bgr size resize crop_fraction interpolation bit_depth classes "
     "weights logits trust bn_layers bn_deepest precision data target winograd",
     export.Exported: "path info latent_size assumed self_check_error precision_change notes "
-    "tap_size",
+    "tap_size stated found",
     calibrate.Options: "scorer false_alarm_rate ood check frame_size frame_bgr flag_camera_changes "
     "independent ignore_labels keep_normalisation device progress accept",
     calibrate.Calibrated: "calibration standalone report scorer false_alarm_rate images scenes "
@@ -84,7 +84,7 @@ def test_each_keyword_argument_is_an_option_of_the_command(package, command, cap
 
 EDGE = {"runtime", "numpy", "PIL", "onnxruntime"}
 GRAPHS = EDGE | {"export", "onnx", "onnx_ir", "onnxscript", "scipy", "yaml"}
-TORCH = {"torch", "torchvision", "timm", "safetensors"}
+TORCH = {"torch", "torchvision", "timm", "safetensors", "transformers"}
 # By folder. The longest that holds a file counts.
 MAY_IMPORT = {
     "runtime": EDGE,
@@ -94,7 +94,7 @@ MAY_IMPORT = {
     "calibrate": GRAPHS | {"calibrate", "sklearn", "threadpoolctl", "tqdm", "jinja2", "matplotlib"},
 }
 # What calibrate must not take from export, since it loads torch.
-NEEDS_TORCH = ("export.sources", "export.architectures", "export.pipeline")
+NEEDS_TORCH = ("export.sources", "export.architectures", "export.pipeline", "export.rewrite")
 
 
 def imports_of(path):

@@ -17,7 +17,7 @@ from calibrate.features.extract import extract
 from calibrate.features.fit_set import FitSet
 from export import export
 from export.architectures.cifar import ResNet
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime.arrays import Array
 from runtime.engine.network import ONE_THREAD, Network
 from runtime.features import Features

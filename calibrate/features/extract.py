@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from calibrate.features.progress import with_progress
 from calibrate.features.reservoir import Reservoir
+from export.preprocessing.sample import MOST_IMAGES, to_keep
 from runtime.arrays import Array
 from runtime.engine.network import Network
 from runtime.errors import InputError
@@ -22,6 +24,8 @@ from runtime.system.cores import cores
 from runtime.thresholds.scenes import layouts
 
 _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 96, 85
+# That is 2,600 images of 224 pixels.
+_MOST_KEPT_BYTES = 400_000_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Extraction:
     skipped: list[str]
     # Prepared inputs by row: all of them, unless that would take much memory.
     kept: dict[int, Array]
+    # A smaller sample of the images as they came, by row, to check the preprocessing on.
+    originals: dict[int, object]
 
     def __len__(self) -> int:
         return len(self.records)
@@ -67,7 +73,11 @@ class Extraction:
             return self
         kept = {new: self.kept[old] for new, old in enumerate(rows) if old in self.kept}
         records = [self.records[row] for row in rows]
-        return Extraction(self.features.take(rows), self.layouts[rows], records, self.skipped, kept)
+        originals = {
+            new: self.originals[old] for new, old in enumerate(rows) if old in self.originals
+        }
+        features, cells = self.features.take(rows), self.layouts[rows]
+        return Extraction(features, cells, records, self.skipped, kept, originals)
 
     def refuse_any_of(self, accepted: Collection[bytes], option: str) -> None:
         """Refuse this set, which `option` gave, if it holds an image with an `accepted` digest."""
@@ -90,6 +100,7 @@ class Extraction:
             self.records + other.records,
             self.skipped + other.skipped,
             self.kept | {len(self) + row: pixels for row, pixels in other.kept.items()},
+            self.originals,
         )
 
 
@@ -101,6 +112,7 @@ class _Image:
     features: Features[Array]
     layout: Array
     record: Record
+    original: object
 
 
 def extract(
@@ -111,25 +123,35 @@ def extract(
     `network` should have one thread: each core decodes and runs chunks of its own.
     """
 
+    takes_images, bit_depth = network.info.takes_images, getattr(network.recipe, "bit_depth", None)
+
     def work(chunk: list[Prepared]) -> Iterator[_Image | Skipped]:
         inputs = [item.pixels for item in chunk]
         features, cells = network.features(inputs), layouts(inputs)
         for row, (item, finite) in enumerate(zip(chunk, features.finite(), strict=True)):
             if finite:
                 record = _record(item, keep)
-                yield _Image(item, features.take(slice(row, row + 1)), cells[row], record)
+                original = to_keep(item.source, bit_depth) if keep and takes_images else None
+                own = features.take(slice(row, row + 1))
+                yield _Image(item, own, cells[row], record, original)
             else:
                 yield Skipped(item.name, f"{item.name} gives NaN or infinite activations.")
 
     results = map_prepared(work, dataset.samples, network.recipe, network.chunk_size, cores())
     parts: list[Features[Array]] = []
-    cells, records, skipped, brightest, reservoir = [], [], [], [], Reservoir()
+    cells, records, skipped, brightest = [], [], [], []
+    input_bytes = math.prod(network.recipe.shape) * (1 if takes_images else 4)
+    kept, originals = (
+        Reservoir[Array](_MOST_KEPT_BYTES // input_bytes),
+        Reservoir[object](MOST_IMAGES),
+    )
     for image in with_progress(results, dataset.name, dataset.size, progress):
         if isinstance(image, Skipped):
             skipped.append(image.reason)
             continue
         if keep:
-            reservoir.add(len(parts), image.sample.pixels, image.layout)
+            kept.add(len(parts), image.sample.pixels, image.layout)
+            originals.add(len(parts), image.original, image.layout)
         parts.append(image.features)
         cells.append(image.layout)
         records.append(image.record)
@@ -138,7 +160,7 @@ def extract(
     if not records:
         raise InputError(f"{dataset.name} holds no usable input. {next(iter(skipped), '')}".strip())
     check_range_is_used(dataset.name, brightest)
-    return Extraction(join(parts), np.stack(cells), records, skipped, reservoir.by_row)
+    return Extraction(join(parts), np.stack(cells), records, skipped, kept.by_row, originals.by_row)
 
 
 def _record(item: Prepared, keep: bool) -> Record:

@@ -49,6 +49,7 @@ def write_standalone(
         raise InputError(f"{path} exists and is not a standalone detector. Choose another name.")
     opened = Network(network)
     fitted = load_calibration(Path(calibration), opened.path, opened.hash)
+    opened.name_classes(fitted.classes)
     frames = fitted.frames or _frames_of(companion(opened.path, "onnx"))
     if frame_size is not None:
         frames = replace(frames, size=tuple(frame_size))

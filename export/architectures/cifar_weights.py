@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from export.architectures.candidate import Candidate, State
 from export.architectures.cifar import DenseNet, ResNet, WideResNet
-from export.options import CIFAR, IMAGENET
+from export.preprocessing.presets import CIFAR, IMAGENET
 
 # Key names of the widely copied implementations, as (theirs, ours).
 _RENAMES = (
@@ -28,7 +27,7 @@ def cifar_candidates(original: State) -> Iterator[Candidate]:
         for theirs, ours in _RENAMES:
             key = re.sub(theirs, ours, key)
         state[key] = tensor
-    # A torchvision ResNet with a 3x3 stem may or may not have kept its max pooling.
+    # That is a torchvision ResNet, whatever its stem.
     if "layer4.0.downsample.0.weight" in original:
         return
     # Some DenseNets put new channels first, which the weights do not show; they use these names.
@@ -57,14 +56,14 @@ def _densenet(state: State) -> Candidate:
         state, "block1.layer.0.conv2", "conv1", "trans1.conv1", "trans2.conv1"
     )
     build = partial(DenseNet, layers, growth, widths, *_ends(state))
-    return Candidate(f"DenseNet-BC-{6 * layers + 4}-{growth}", build, state, CIFAR)
+    return Candidate(f"DenseNet-BC-{6 * layers + 4}-{growth}", build, state, (CIFAR,))
 
 
 def _wide_resnet(state: State) -> Candidate:
     layers = _count(state, "block1.layer")
     widths = _widths(state, "conv1", *(f"block{i}.layer.0.conv1" for i in (1, 2, 3)))
     build = partial(WideResNet, layers, widths, *_ends(state))
-    return Candidate(f"WRN-{6 * layers + 4}-{widths[1] / 16:g}", build, state, CIFAR)
+    return Candidate(f"WRN-{6 * layers + 4}-{widths[1] / 16:g}", build, state, (CIFAR,))
 
 
 def _resnet(state: State) -> Candidate:
@@ -76,5 +75,5 @@ def _resnet(state: State) -> Candidate:
     project = any(".shortcut." in key for key in state)
     build = partial(ResNet, layers, widths, *_ends(state), project)
     # The usual training script for zero-padding shortcuts normalises as for ImageNet.
-    preset = CIFAR if project else replace(IMAGENET, size=CIFAR.size, size_origin=CIFAR.origin)
-    return Candidate(f"CIFAR ResNet-{2 * sum(layers) + 2}", build, state, preset)
+    presets = (CIFAR,) if project else (IMAGENET, CIFAR)
+    return Candidate(f"CIFAR ResNet-{2 * sum(layers) + 2}", build, state, presets)

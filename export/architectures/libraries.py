@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,7 +12,17 @@ import torchvision
 from torch import nn
 
 from export.architectures.candidate import Candidate, State, Weightless
-from export.options import Preset
+from export.architectures.changes import has_small_stem
+from export.preprocessing.presets import CIFAR, Preset, crop_fraction
+
+Size = tuple[int, int] | None
+
+# timm's modules whose models are recognised without --arch. Of two that fit, the earlier is taken.
+_TIMM_FAMILIES = (
+    *("efficientnet", "mobilenetv3", "resnet", "convnext", "vision_transformer", "deit"),
+    *("regnet", "ghostnet", "rexnet", "densenet", "mobilevit", "edgenext", "repvit"),
+)
+_IMAGENET_CLASSES = 1000
 
 
 def torchvision_names() -> list[str]:
@@ -19,7 +30,7 @@ def torchvision_names() -> list[str]:
     return list(torchvision.models.list_models(module=torchvision.models))
 
 
-def torchvision_candidates(state: State) -> Iterator[Candidate]:
+def torchvision_candidates(state: State, size: Size = None) -> Iterator[Candidate]:
     """Building all eighty takes seconds, so a family's first member speaks for its siblings."""
     families = defaultdict(list)
     for name in torchvision_names():
@@ -31,8 +42,8 @@ def torchvision_candidates(state: State) -> Iterator[Candidate]:
             yield from (torchvision_candidate(name, state) for name in names)
 
 
-def torchvision_candidate(name: str, state: State) -> Candidate:
-    """Return torchvision's model `name`, with the weights' classes and channels."""
+def torchvision_candidate(name: str, state: State, size: Size = None) -> Candidate:
+    """Return torchvision's model `name`, with the weights' classes."""
     # torchvision's own DenseNet files still spell `norm1` as `norm.1`.
     old = r"(denselayer\d+\.(?:norm|conv))\.([12])"
     state = {re.sub(old, r"\1\2", key): tensor for key, tensor in state.items()}
@@ -41,65 +52,87 @@ def torchvision_candidate(name: str, state: State) -> Candidate:
         # transform_input is how torchvision loads the pretrained weights that most start from.
         auxiliary = any(key.lower().startswith("aux") for key in state)
         options |= {"aux_logits": auxiliary, "transform_input": True, "init_weights": False}
-    build = partial(_build_torchvision, name, options, state)
-    return Candidate(f"torchvision {name}", build, state, torchvision_preset(name))
+    presets = _torchvision_presets(name, options["num_classes"])
+    if fixed := _vit_size(state.get("encoder.pos_embedding"), state.get("conv_proj.weight"), None):
+        options["image_size"] = fixed[0]
+        presets = (_by_position(fixed), *sorted(presets, key=lambda p: p.size != fixed))
+    if has_small_stem(state):
+        presets = (replace(CIFAR, resize="crop", crop_fraction=1.0), *presets)
+    build = partial(torchvision.models.get_model, name, **options)
+    return Candidate(f"torchvision {name}", build, state, presets)
 
 
-def torchvision_preset(name: str) -> Preset:
-    """Return the preprocessing of the model's first pretrained weights."""
-    steps = next(iter(torchvision.models.get_model_weights(name))).transforms()
-    side, scaled = steps.crop_size[0], steps.resize_size[0]
-    # Rounded down, so that side / fraction truncates to the same resize as torchvision's.
-    fraction = min(1.0, int(1e6 * side / scaled) / 1e6)
-    mean, std, method = tuple(steps.mean), tuple(steps.std), steps.interpolation.value
-    return Preset("torchvision's", mean, std, (side, side), fraction, method)
+def _torchvision_presets(name: str, classes: int) -> tuple[Preset, ...]:
+    """The preprocessing of each of the model's pretrained weights, from the first."""
+    presets = []
+    for weights in torchvision.models.get_model_weights(name):
+        steps = weights.transforms()
+        side, scaled = steps.crop_size[0], steps.resize_size[0]
+        geometry = (side, side), "crop", crop_fraction(side, scaled), steps.interpolation.value
+        presets.append(Preset("torchvision's", tuple(steps.mean), tuple(steps.std), *geometry))
+    if classes == _IMAGENET_CLASSES and len({preset.size for preset in presets}) == 1:
+        presets.insert(0, Preset("torchvision", size=presets[0].size, stated=True))
+    return tuple(presets)
 
 
-def timm_candidate(name: str, state: State) -> Candidate:
+def timm_candidates(state: State, size: Size = None) -> Iterator[Candidate]:
+    """Yield the models of the common families, with the plainest name of each first."""
+    import timm
+
+    given = _top_level(state)
+    for family in _TIMM_FAMILIES:
+        names = sorted(timm.list_models(module=family), key=lambda name: (len(name), name))
+        if len(_timm_top_level_of(names[0]) & given) > len(given) / 3:
+            yield from (timm_candidate(name, state, size) for name in names)
+
+
+def timm_candidate(name: str, state: State, size: Size = None) -> Candidate:
     """Return timm's model `name`, with the weights' classes and channels."""
     import timm
 
-    stem = next((tensor for tensor in state.values() if tensor.ndim == 4), None)
-    channels = 1 if stem is not None and stem.shape[1] == 1 else 3
+    kernels = [tensor for tensor in state.values() if tensor.ndim == 4]
+    # Every colour model has a stem on three channels, though a safetensors file hides its place.
+    channels = 3 if not kernels or any(kernel.shape[1] == 3 for kernel in kernels) else 1
     build = partial(timm.create_model, name, num_classes=_class_count(state), in_chans=channels)
-    if side := _vit_side(state):
-        build = partial(build, img_size=side)
-    return Candidate(f"timm {name}", build, state)
+    fixed = _vit_size(state.get("pos_embed"), state.get("patch_embed.proj.weight"), size)
+    if fixed is None:
+        return Candidate(f"timm {name}", build, state)
+    build = partial(build, img_size=fixed[::-1])
+    return Candidate(f"timm {name}", build, state, (_by_position(fixed),))
 
 
-def _vit_side(state: State) -> int | None:
-    """The side of the square input that a vision transformer's position embedding was made for."""
-    positions, patches = state.get("pos_embed"), state.get("patch_embed.proj.weight")
-    if positions is None or patches is None or positions.ndim != 3:
+def _vit_size(positions: Any, patches: Any, given: Size) -> Size:
+    """The input that a vision transformer's position embedding was made for."""
+    if positions is None or patches is None or positions.ndim != 3 or patches.shape[-1] == 1:
         return None
-    # The class token, and any like it, are too few to change the root.
-    return math.isqrt(positions.shape[1]) * patches.shape[-1] if patches.shape[-1] > 1 else None
+    patch, tokens = patches.shape[-1], positions.shape[1]
+    # The embedding has a row for each patch, and up to two for class tokens.
+    if given and 0 <= tokens - (given[0] // patch) * (given[1] // patch) <= 2:
+        return given
+    return (math.isqrt(tokens) * patch,) * 2
 
 
-def timm_preset(module: nn.Module) -> Preset | None:
+def _by_position(size: Size) -> Preset:
+    return Preset("its position embedding", size=size, stated=True)
+
+
+def timm_presets(module: nn.Module) -> tuple[Preset, ...]:
     """Return the preprocessing that a timm module records, if it is one."""
     config: Mapping[str, Any] | None = getattr(module, "pretrained_cfg", None)
     if not config:
-        return None
+        return ()
     _, height, width = config["input_size"]
-    mean, std, fraction = tuple(config["mean"]), tuple(config["std"]), min(1, config["crop_pct"])
-    return Preset("timm's", mean, std, (width, height), fraction, config["interpolation"])
-
-
-def _build_torchvision(name: str, options: dict[str, Any], state: State) -> nn.Module:
-    module: nn.Module = torchvision.models.get_model(name, **options)
-    key, stem = next(((k, m) for k, m in module.named_modules() if isinstance(m, nn.Conv2d)))
-    given = state.get(f"{key}.weight")
-    if given is not None and given.shape[1:2] == (1,):  # fine-tuned for grey images
-        stem.in_channels, stem.weight = 1, nn.Parameter(stem.weight[:, :1].clone())
-    return module
+    resize = {"squash": "stretch", "border": "letterbox"}.get(config.get("crop_mode", ""), "crop")
+    fraction = 1.0 if resize == "letterbox" else config["crop_pct"]
+    geometry = (width, height), resize, fraction, config["interpolation"]
+    return (Preset("timm's", tuple(config["mean"]), tuple(config["std"]), *geometry),)
 
 
 def _class_count(state: State) -> int:
     layers = {k: t for k, t in state.items() if k.endswith("weight") and t.ndim > 1}
     heads = [k for k in layers if re.match(r"(fc|classifier|heads?)\b", k)] or list(layers)
     if not heads:
-        return 1000
+        return _IMAGENET_CLASSES
     # Sorted by number, because safetensors files lose the order of their keys.
     last = max(heads, key=lambda k: ("pre_logits" not in k, list(map(int, re.findall(r"\d+", k)))))
     return len(layers[last])
@@ -113,3 +146,9 @@ def _top_level(state: Mapping[str, object]) -> frozenset[str]:
 def _top_level_of(name: str) -> frozenset[str]:
     with Weightless():
         return _top_level(torchvision_candidate(name, {}).build().state_dict())
+
+
+@cache
+def _timm_top_level_of(name: str) -> frozenset[str]:
+    with Weightless():
+        return _top_level(timm_candidate(name, {}).build().state_dict())

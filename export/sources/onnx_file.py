@@ -9,6 +9,8 @@ import onnx_ir as ir
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from export.graph import IR_VERSION, OPSET, sizes
+from export.sources import ultralytics
+from export.sources.onnx_variants import to_usual_form, zip_map_presets
 from export.sources.source import Source, at_any_batch
 from runtime.engine.backend import Model
 from runtime.engine.session import Session
@@ -42,12 +44,15 @@ def load_onnx(path: Path) -> Source:
     del proto.graph.input[:]
     proto.graph.input.extend(inputs)
     proto.ir_version = max(proto.ir_version, 4)  # before 4, weights had to be inputs too
+    presets = ultralytics.presets_in({entry.key: entry.value for entry in proto.metadata_props})
+    presets += zip_map_presets(proto)
+    notes = to_usual_form(proto)
 
     session = Session(Model(proto.SerializeToString(), name="it"))
     model = ir.from_proto(_at_opset(proto))
     fixed = next(iter(sizes(model.graph.inputs[0])), None)
     run = at_any_batch(lambda batch: list(session.run(batch).values()), fixed)
-    return Source(model, "ONNX model", run)
+    return Source(model, "ONNX model", run, presets, notes)
 
 
 def _at_opset(proto: onnx.ModelProto) -> onnx.ModelProto:

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from export.options import Preset
+from export.preprocessing.presets import Preset
 from runtime.arrays import Array
 
 Run = Callable[[Array], list[Array]]
+# By the part that the weights leave open: "arch" for the layers before the head, or "head".
+Guesses = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,13 @@ class Source:
     architecture: str
     # The original model, which the self-check trusts. It returns the graph's outputs, in order.
     run: Run
-    preset: Preset | None = None
+    # What is known of its preprocessing and classes, with the most trusted first.
+    presets: tuple[Preset, ...] = ()
     notes: list[str] = field(default_factory=list)
     # Whether the input size in the graph is the one that we traced it at, not one the file gave.
     traced: bool = False
+    # Values for --arch that its weights fit too. The first of each list is the one that was taken.
+    guesses: Guesses = field(default_factory=dict)
 
 
 def at_any_batch(run: Run, fixed: int | None) -> Run:

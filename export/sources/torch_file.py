@@ -1,73 +1,109 @@
-"""Checkpoints, TorchScript files and timm model names."""
+"""Checkpoints, TorchScript files, and the models of timm and Hugging Face."""
 
+import json
 import sys
 import warnings
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from export.architectures.libraries import timm_preset
+from export.architectures.candidate import Candidate, State
+from export.architectures.libraries import timm_presets
 from export.architectures.recognise import recognise
-from export.options import Options, Preset
+from export.options import Options
+from export.preprocessing.presets import Preset, first_with
+from export.sources import hugging_face, ultralytics
 from export.sources.checkpoint import find_model, foreign_part, is_module, state_of
-from export.sources.source import Source
-from export.sources.torch_module import from_module
+from export.sources.checkpoint_settings import stated_arch, stated_presets
+from export.sources.torch_module import Loaded
 from export.sources.unpickle import unpickle
 from runtime.errors import InputError, refusing
 
 
-def load_torchscript(path: Path, options: Options) -> Source:
+def load_torchscript(path: Path) -> Loaded:
     """Load a TorchScript file, which runs its code."""
+    extra = {"config.txt": b""}  # where Ultralytics keeps its metadata
     with refusing("it is a damaged TorchScript file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        module = torch.jit.load(path, map_location="cpu")
-    return from_module(module, options)
+        module = torch.jit.load(path, map_location="cpu", _extra_files=extra)
+    metadata = {}
+    with suppress(ValueError, TypeError):
+        metadata = dict(json.loads(extra["config.txt"]))
+    return Loaded(module, presets=ultralytics.presets_in(metadata))
 
 
-def load_timm(name: str, options: Options) -> Source:
-    """Download timm's pretrained model `name`, and trace it."""
-    return from_module(download_timm(name), options, f"timm {name}")
+def load_timm(name: str) -> Loaded:
+    """Load timm's pretrained model `name`, whose configuration states its preprocessing."""
+    module: Any = download_timm(name)
+    presets = [
+        replace(preset, origin="timm", bgr=False, stated=True) for preset in timm_presets(module)
+    ]
+    names = Preset("timm", classes=module.pretrained_cfg.get("label_names"), stated=True)
+    return Loaded(module, f"timm {module.pretrained_cfg['architecture']}", (*presets, names))
 
 
 def download_timm(name: str) -> nn.Module:
     """Return timm's pretrained model `name` as a module."""
     import timm
 
-    with refusing(f"timm cannot download {name}", "Check the name and the connection."):
-        return timm.create_model(name, pretrained=True)
+    with refusing(f"timm cannot load {name}", "Check the name and the connection."):
+        return timm.create_model(name.removeprefix("timm/"), pretrained=True)
 
 
-def load_checkpoint(path: Path, options: Options, safetensors: bool) -> Source:
-    """Find the model in a checkpoint, and trace it."""
-    module, name, preset, notes = read_checkpoint(path, options, safetensors)
-    return from_module(module, options, name, preset, notes)
+def load_hugging_face(name: str, options: Options) -> Loaded:
+    """Load a folder that `save_pretrained` wrote, or a model on the hub."""
+    if Path(name).is_dir() and hugging_face.is_timm_folder(Path(name)):
+        return load_timm(f"local-dir:{name}")
+    module, presets = hugging_face.load_model(name, options.trust)
+    return Loaded(module, presets=presets)
 
 
-def read_checkpoint(
-    path: Path, options: Options, safetensors: bool = False
-) -> tuple[nn.Module, str | None, Preset | None, list[str]]:
-    """The module, its architecture's name and preset, and notes for the user."""
-    found, notes = find_model(_read(path, options.trust, safetensors), options.weights)
+def load_checkpoint(path: Path, options: Options, safetensors: bool = False) -> Loaded:
+    """Find the model in a checkpoint, and the settings that were saved beside it."""
+    saved = _read(path, options.trust, safetensors)
+    found, notes = find_model(saved, options.weights)
+    presets = stated_presets(saved)
     if is_module(found) and options.arch is None:
+        if own := ultralytics.presets_of(found):
+            # Its transforms, its loss and its arguments take no part in a forward pass.
+            for name in ("transforms", "criterion", "args"):
+                vars(found).pop(name, None)
         if foreign := foreign_part(found):
             raise InputError(
                 f"it needs the code of {foreign}. Give --arch module:callable to load its weights "
                 "alone, or --trust to let the file run code."
             )
-        return found, None, _library_preset(found), notes
-    candidate = recognise(state_of(found), options.arch)
-    return candidate.load(), candidate.name, candidate.preset, notes
+        return Loaded(found, None, (*own, *presets, *_library_presets(found)), notes)
+    sized = first_with("size", presets)
+    size = options.width_height or (sized.size if sized else None)
+    state, candidate = state_of(found), None
+    if options.arch is None and (arch := stated_arch(saved)):
+        candidate = _as_stated(state, arch, size, notes)
+    candidate = candidate or recognise(state, options.arch, size)
+    presets += candidate.presets
+    return Loaded(candidate.load(), candidate.name, presets, notes, candidate.guesses)
 
 
-def _library_preset(module: nn.Module) -> Preset | None:
+def _as_stated(
+    state: State, name: str, size: tuple[int, int] | None, notes: list[str]
+) -> Candidate | None:
+    """A script's own name for its model, such as "baseline", need not be a library's."""
+    with suppress(InputError):
+        candidate = recognise(state, name.removeprefix("timm/"), size)
+        notes.append(f"Took the architecture that the checkpoint names, {name}.")
+        return candidate
+    return None
+
+
+def _library_presets(module: nn.Module) -> tuple[Preset, ...]:
     if type(module).__module__.startswith("torchvision."):
-        try:
-            return recognise(state_of(module), None).preset
-        except InputError:  # a changed head or stem
-            return None
-    return timm_preset(module)
+        with suppress(InputError):  # layers of the user's own
+            return recognise(state_of(module), None).presets
+    return ()
 
 
 def _read(path: Path, trust: bool, safetensors: bool) -> Any:

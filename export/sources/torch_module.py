@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
@@ -12,10 +13,12 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
-from export.architectures.libraries import timm_preset
+from export.architectures.libraries import timm_presets
 from export.graph import OPSET, claim_name
-from export.options import Options, Preset
-from export.sources.source import Source
+from export.options import Options
+from export.preprocessing.presets import Preset, first_with
+from export.sources import hugging_face, ultralytics
+from export.sources.source import Guesses, Source
 from export.sources.value_reads import run_without_value_reads, tensors_in
 from runtime.arrays import Array
 from runtime.errors import InputError, brief, refusing
@@ -25,24 +28,41 @@ from runtime.system.files import MAX_MODEL_BYTES
 _USUAL_SIDES = (224, 32, 28, 64, 96, 128, 256, 299, 384)
 
 
-def from_module(
-    module: nn.Module,
-    options: Options,
-    architecture: str | None = None,
-    preset: Preset | None = None,
-    notes: list[str] | None = None,
-) -> Source:
-    """Trace a copy of the module, at the size that the options or the preset give."""
+@dataclass(frozen=True)
+class Loaded:
+    """A module, with what its file said about it. The fields are those of `Source`."""
+
+    module: nn.Module
+    architecture: str | None = None
+    presets: tuple[Preset, ...] = ()
+    notes: list[str] = field(default_factory=list)
+    guesses: Guesses = field(default_factory=dict)
+
+
+def from_module(loaded: Loaded, options: Options) -> Source:
+    """Trace a copy of the module, at the size that the options or the presets give."""
+    module = loaded.module
     while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         module = module.module
     module = getattr(module, "_orig_mod", module)
     _check_weights(module)
-    preset = preset or timm_preset(module)
-    name = architecture or getattr(module, "original_name", type(module).__name__)
+    presets = (*loaded.presets, *ultralytics.presets_of(module), *hugging_face.presets_of(module))
+    presets += timm_presets(module)
+    name = loaded.architecture or getattr(module, "original_name", type(module).__name__)
     scripted = isinstance(module, torch.jit.ScriptModule)
     # A copy, so that the caller's module keeps its mode, device and type.
     module = copy.deepcopy(module).cpu().float().eval()
-    example = _example(module, options, preset)
+    sized = first_with("size", presets)
+    example = _example(module, options.width_height, sized)
+    if options.size is None and example.ndim == 4 and not (sized and sized.stated):
+        size = (example.shape[3], example.shape[2])
+        if _takes_no_other_size(module, example):
+            presets = (
+                Preset("its layers, which take no other size", size=size, stated=True),
+                *presets,
+            )
+        elif sized is None or sized.size != size:
+            presets = (Preset("a guess", size=size), *presets)
 
     def run(batch: Array) -> list[Array]:
         with torch.no_grad():
@@ -55,7 +75,7 @@ def from_module(
     if isinstance(names, Mapping) and len(names) == len(model.graph.outputs):
         for value, key in zip(model.graph.outputs, names, strict=True):
             claim_name(model.graph, value, str(key))
-    return Source(model, str(name), run, preset, notes or [], traced=True)
+    return Source(model, str(name), run, presets, list(loaded.notes), True, loaded.guesses)
 
 
 def _check_weights(module: nn.Module) -> None:
@@ -69,14 +89,15 @@ def _check_weights(module: nn.Module) -> None:
             )
 
 
-def _example(module: nn.Module, options: Options, preset: Preset | None) -> Tensor:
+def _example(module: nn.Module, size: tuple[int, int] | None, preset: Preset | None) -> Tensor:
     """An input that the module accepts. Its batch is 2, since exporters treat 1 as fixed."""
     matrices = [p for name, p in module.named_parameters() if p.ndim > 1 and "weight" in name]
     kernels = [p for p in matrices if p.ndim == 4]
-    size = options.width_height or (preset.size if preset else None)
-    sizes = [size] if size else [(side, side) for side in _USUAL_SIDES]
-    if size:
-        ImageRecipe(*size)
+    if size is None and preset and preset.stated:
+        size = preset.size
+    likely = [preset.size] if preset and preset.size else []
+    sizes = [size] if size else [*likely, *((side, side) for side in _USUAL_SIDES)]
+    ImageRecipe(*sizes[0])  # refuses a size past the limit
     channels = [kernels[0].shape[1]] if kernels else []
     shapes: list[tuple[int, ...]] = [
         (c, height, width) for c in dict.fromkeys([*channels, 3, 1]) for width, height in sizes
@@ -97,6 +118,16 @@ def _example(module: nn.Module, options: Options, preset: Preset | None) -> Tens
         f"it does not run on an input of shape {shapes[0]} ({brief(errors[0])}). "
         "For images, give --size. For other shapes, export to ONNX first and give that file."
     )
+
+
+def _takes_no_other_size(module: nn.Module, example: Tensor) -> bool:
+    """Whether the layers fix the size, as a position embedding or a flattened feature map does."""
+    _, channels, height, width = example.shape
+    for more in (16, 32, max(height, width)):
+        with suppress(Exception), torch.no_grad():
+            module(torch.zeros(1, channels, height + more, width + more))
+            return False
+    return True
 
 
 def _thawed(module: nn.Module) -> nn.Module:

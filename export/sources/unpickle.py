@@ -1,8 +1,8 @@
 """Load a torch.save file without running code from it.
 
-torch's weights-only loader does the reading. It is given the layer classes of torch, torchvision
-and timm, and an inert stand-in for every other name in the file, so that a Namespace or a config
-object beside the weights does not stop an export.
+torch's weights-only loader does the reading. It is given the layer classes of torch, torchvision,
+timm and Ultralytics, and an inert stand-in for every other name in the file, so that a Namespace or
+a config object beside the weights does not stop an export.
 """
 
 import enum
@@ -20,6 +20,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from export.sources import ultralytics
 from runtime.errors import InputError, brief
 from runtime.system.files import MAX_CHECKPOINT_BYTES
 
@@ -70,6 +71,8 @@ def unpickle(path: Path, trust: bool) -> Any:
         # Given a path, torch.load would choose a reader by the suffix.
         with path.open("rb") as file:
             if trust:
+                for name in _ultralytics_modules(path):
+                    ultralytics.import_layers(name)
                 return torch.load(file, map_location="cpu", weights_only=False)
             allowed: list[Any] = [(_replacement(name), name) for name in set(_foreign_names(path))]
             # With weights_only, torch refuses TorchScript instead of handing it to torch.jit.load.
@@ -115,6 +118,12 @@ def _foreign_names(path: Path) -> Iterator[str]:
                         yield f"{module}.{'int' if name == 'long' else name}"
 
 
+def _ultralytics_modules(path: Path) -> set[str]:
+    """Left to pickle, their import would go online."""
+    names = (name for name in _foreign_names(path) if name.startswith(ultralytics.LAYER_PACKAGE))
+    return {name.rpartition(".")[0] for name in names}
+
+
 def _replacement(name: str) -> Any:
     module, _, attribute = name.rpartition(".")
     if name == "functools.partial":
@@ -127,6 +136,10 @@ def _replacement(name: str) -> Any:
                     return found
             elif attribute in ("relu", "gelu", "silu", "sigmoid", "hardswish", "hardsigmoid"):
                 return found
+    if module.startswith(ultralytics.LAYER_PACKAGE):
+        found = getattr(ultralytics.import_layers(module), attribute, None)
+        if isinstance(found, type) and issubclass(found, nn.Module):
+            return found
     if module.startswith("numpy"):
         return _Discarded
     return type("StandIn", (StandIn,), {"original": name})

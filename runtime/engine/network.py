@@ -75,6 +75,11 @@ class Network:
             return self
         return Network(self.path, replace(self.device, threads=1), self.content)
 
+    def name_classes(self, names: Sequence[str]) -> None:
+        """Take the class names that a calibration found, if it found any."""
+        if names:
+            self.info = replace(self.info, classes=list(names))
+
     def run(self, inputs: Sequence[Array] | Array) -> dict[str, Array]:
         """Return every output by name, for one or more prepared inputs."""
         if len(inputs) == 1:

@@ -63,6 +63,21 @@ def match_labels(given: Sequence[Label], predicted: Array, classes: Sequence[str
     return Labelling(labels, [outcome.note] if outcome.note else [], outcome.problem)
 
 
+def class_names(given: Sequence[Label], matched: Array, classes: Sequence[str]) -> list[str]:
+    """Return the classes' names. Where they are only numbers, the matched labels name them."""
+    names = list(classes)
+    if not _has_names(classes):
+        for label, number in zip(given, matched.tolist(), strict=True):
+            if isinstance(label, str) and 0 <= number < len(names):
+                names[number] = label
+    # Folders 1 and 2 for the first two of three classes would leave two that are called 2.
+    return names if len(set(names)) == len(names) else list(classes)
+
+
+def _has_names(classes: Sequence[str]) -> bool:
+    return list(classes) != [str(number) for number in range(len(classes))]
+
+
 def suggests_outliers(name: str) -> bool:
     """Return whether a folder's name, such as `unknown_objects`, says that it holds no class."""
     return not _OUTLIER_NAMES.isdisjoint(re.findall(r"[a-z]+", name.casefold()))
@@ -71,7 +86,7 @@ def suggests_outliers(name: str) -> bool:
 def _decide(votes: Votes, from_folders: bool) -> _Outcome:
     named = _by_name(votes)
     numbered = all(name.removeprefix("-").isdecimal() for name in votes.names)
-    has_names = votes.classes != [str(number) for number in range(len(votes.classes))]
+    has_names = _has_names(votes.classes)
     if UNKNOWN not in named and has_names:
         return _judge_claim(votes, {_BY_NAME: named})
     # Folders such as 2026 or 20260101 are dates, not class numbers.

@@ -25,6 +25,8 @@ class Prepared:
     name: str
     label: Label
     pixels: Array
+    # The sample's own source, which may be a path.
+    source: object
     # The largest value of a 16-bit file whose depth neither it nor the recipe states.
     brightest: int | None = None
 
@@ -70,7 +72,8 @@ def _prepare(
             source = decode(source)
             if isinstance(source, DeepImage) and not (source.stated_depth or recipe.bit_depth):
                 brightest = source.brightest
-        return Prepared(index, sample.name, sample.label, recipe.prepare(source, bgr), brightest)
+        pixels = recipe.prepare(source, bgr)
+        return Prepared(index, sample.name, sample.label, pixels, sample.source, brightest)
     except InputError as error:
         # One bad file is an accident; a bad array means that all its siblings are bad.
         if isinstance(source, np.ndarray):

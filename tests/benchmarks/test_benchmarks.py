@@ -18,7 +18,7 @@ from benchmarks.baselines.multi_pass import (
 )
 from benchmarks.detection.metrics import measure
 from benchmarks.train import as_floats
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from tests.pictures import blotches, noise, stripes
 
 

@@ -12,7 +12,7 @@ from benchmarks.train import train
 from calibrate import calibrate
 from calibrate.features.camera import expose
 from export import export
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime import Detector, InputError
 from tests.pictures import CLASSES, frames_of, noise, save_folder, stripes
 from tests.tools import ROOT
@@ -87,9 +87,9 @@ def test_a_long_burst_weighs_as_one_scene(network):
     assert detector.detect_batch(UNSEEN).is_ood.mean() < 0.1
 
 
-def test_labels_expose_a_wrong_std_without_batch_norm(module, tmp_path):
+def test_a_wrong_std_is_caught_where_no_batch_norm_is_tapped(module, tmp_path):
     network = export(module, tmp_path / "n.onnx", size=16, mean=0, std=1 / 255, bn_layers=0).path
-    with pytest.raises(InputError, match=r"Export it again with --mean"):
+    with pytest.raises(InputError, match="clearly better with --mean"):
         calibrate(network, (IMAGES, LABELS))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from calibrate import calibrate
 from export import export
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime import InputError
 from tests.pictures import CLASSES, noise, save_folder, stripes
 

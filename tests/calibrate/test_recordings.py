@@ -51,9 +51,8 @@ def test_an_idle_camera_changes_nothing(network, scene):
     assert 0.015 < after.mean() < 0.1 and np.mean(after != before) < 0.05
 
 
-def test_an_idle_camera_does_not_crowd_out_the_images_that_are_kept(monkeypatch):
-    monkeypatch.setattr(reservoir, "_MOST_BYTES", 400 * IMAGES[0].nbytes)
-    images, kept = np.concatenate([idle(IMAGES[0], 3000), IMAGES]), reservoir.Reservoir()
+def test_an_idle_camera_does_not_crowd_out_the_images_that_are_kept():
+    images, kept = np.concatenate([idle(IMAGES[0], 3000), IMAGES]), reservoir.Reservoir(400)
     for row, (image, layout) in enumerate(zip(images, layouts(images), strict=True)):
         kept.add(row, image, layout)
     assert len(kept.by_row) == 400 and sum(row >= 3000 for row in kept.by_row) > 270

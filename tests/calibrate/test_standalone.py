@@ -10,8 +10,8 @@ from calibrate import calibrate, write_standalone
 from calibrate.methods import METHODS
 from calibrate.standalone.graph_ops import GraphOps
 from export import export
-from export.options import CIFAR
 from export.passes import frame_input
+from export.preprocessing.presets import CIFAR
 from runtime import Detector, InputError
 from runtime.engine.network import Network
 from runtime.formats.calibration_file import load_calibration
@@ -84,6 +84,8 @@ def test_nan_is_never_accepted(network, scorer):
         ({"resize": "letterbox"}, (64, 48), False),
         ({"resize": "stretch", "interpolation": "bicubic"}, (12, 40), False),
         ({"resize": "stretch", "interpolation": "nearest"}, (64, 48), False),
+        ({"resize": "stretch", "crop_fraction": 0.8, "interpolation": "opencv"}, (64, 48), True),
+        ({"crop_fraction": 1.15}, (64, 48), False),
         ({}, None, True),
     ],
 )

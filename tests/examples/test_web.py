@@ -8,7 +8,7 @@ import pytest
 
 from calibrate import calibrate
 from export import export
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime import Detector
 from tests.pictures import noise, save_folder, stripes
 from tests.tools import ROOT, need
@@ -37,7 +37,12 @@ def in_browser(model, files, screenshot=None):
 
 
 @pytest.mark.parametrize(
-    "options", [{"crop_fraction": 0.8, "interpolation": "bicubic"}, {"resize": "letterbox"}]
+    "options",
+    [
+        {"crop_fraction": 0.8, "interpolation": "bicubic"},
+        {"resize": "letterbox"},
+        {"resize": "stretch", "crop_fraction": 1.15, "interpolation": "opencv"},
+    ],
 )
 def test_the_page_gives_pythons_verdicts(module, tmp_path, options):
     network = export(

@@ -18,7 +18,7 @@ from torch import nn
 from export import export
 from export.architectures.cifar import DenseNet, ResNet, WideResNet
 from runtime import InputError
-from tests.models import assert_matches_hooks, scrambled, small_net
+from tests.models import assert_matches_hooks, scrambled, small_net, without_record
 
 OWN_CODE = """
 from torch import nn
@@ -42,7 +42,7 @@ def state():
 def clean(state, tmp_path_factory):
     path = tmp_path_factory.mktemp("clean") / "net.pt"
     torch.save(state, path)
-    return export(path).path.read_bytes()
+    return without_record(export(path).path)
 
 
 @pytest.fixture
@@ -97,19 +97,19 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_wrapping_changes_nothing(state, clean, path, form):
     torch.save(SAVED_AS[form](state), path)
-    assert export(path).path.read_bytes() == clean
+    assert without_record(export(path).path) == clean
 
 
 def test_legacy_safetensors_and_cuda_files_change_nothing(state, clean, path, monkeypatch):
     torch.save(SAVED_AS["extras"](state), path, _use_new_zipfile_serialization=False)
-    assert export(path).path.read_bytes() == clean
+    assert without_record(export(path).path) == clean
     save_file(state, path)
-    assert export(path).path.read_bytes() == clean
+    assert without_record(export(path).path) == clean
     with monkeypatch.context() as patch:
         patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
         torch.save(state, path)
     assert b"cuda:0" in path.read_bytes()
-    assert export(path).path.read_bytes() == clean
+    assert without_record(export(path).path) == clean
 
 
 @pytest.mark.parametrize("start", [b"PK", b"\x80\x42"])
@@ -119,21 +119,21 @@ def test_a_safetensors_header_of_any_length_is_read(state, clean, path, start):
     end = 8 + int.from_bytes(content[:8], "little")
     header = content[8:end].ljust(int.from_bytes(start, "little"))
     path.write_bytes(start.ljust(8, b"\0") + header + content[end:])
-    assert export(path).path.read_bytes() == clean
+    assert without_record(export(path).path) == clean
 
 
 def test_a_checkpoint_may_be_named_like_safetensors(state, clean, path):
     torch.save(state, path.with_suffix(".safetensors"))
-    assert export(path.with_suffix(".safetensors")).path.read_bytes() == clean
+    assert without_record(export(path.with_suffix(".safetensors")).path) == clean
 
 
 def test_it_says_whether_it_took_the_ema_weights(state, clean, path):
     torch.save({"model": state | {"fc.bias": torch.ones(3)}, "model_ema": state}, path)
     result = export(path)
-    assert result.path.read_bytes() == clean
+    assert without_record(result.path) == clean
     assert "Took the EMA weights" in result.notes[0]
     result = export(path, weights="plain")
-    assert result.path.read_bytes() != clean
+    assert without_record(result.path) != clean
     assert "Took the plain weights" in result.notes[0]
 
 
@@ -159,19 +159,19 @@ def test_architectures_are_recognised(path, name, build):
     assert_matches_hooks(result.path, module)
 
 
-def test_several_fitting_architectures_are_listed(path, monkeypatch):
-    names = ["resnet18", "resnet18"]
-    monkeypatch.setattr("export.architectures.libraries.torchvision_names", lambda: names)
-    torch.save(torchvision.models.resnet18().state_dict(), path)
-    with pytest.raises(InputError, match="--arch resnet18 or --arch resnet18"):
-        export(path)
+def test_several_fitting_architectures_are_listed(path, command):
+    module = scrambled(timm.create_model("tf_mobilenetv3_small_075", num_classes=2))
+    torch.save(module.state_dict(), path)
+    out = command("export", path, "--size", 32)[1]
+    assert "(assumed: its weights also fit tf_mobilenetv3_small_075; set --arch)" in out
+    result = export(path, size=32, arch="tf_mobilenetv3_small_075")
+    assert "arch" not in result.assumed
+    assert_matches_hooks(result.path, module)
 
 
 def test_a_timm_name_gives_the_architecture_and_its_preprocessing(path):
     module = scrambled(timm.create_model("test_efficientnet", num_classes=6), (160, 160))
     torch.save(module.state_dict(), path)
-    with pytest.raises(InputError, match="--arch"):
-        export(path)
     result, config = export(path, arch="test_efficientnet"), module.pretrained_cfg
     assert (len(result.info.classes), result.info.mean) == (6, list(config["mean"]))
     recipe = result.info.recipe
@@ -181,6 +181,9 @@ def test_a_timm_name_gives_the_architecture_and_its_preprocessing(path):
 
 def test_loading_is_strict(path, mine):
     weights = mine.state_dict()
+    torch.save(weights, path)
+    with pytest.raises(InputError, match=r"fit no known architecture.*--arch"):
+        export(path)
     weights["spare.weight"] = weights.pop("out.bias")
     torch.save(weights, path)
     with pytest.raises(InputError, match=re.escape("1 missing (out.bias); 1 extra (spare.weight)")):
@@ -311,7 +314,7 @@ def test_the_command_prints_what_it_found_and_assumed(state, path, command):
     torch.save(state, path)
     status, out, _ = command("export", path, "--std", 0.25, 0.25, 0.25)
     assert status == 0
-    assert "CIFAR ResNet-8, 3 classes" in out
+    assert "CIFAR ResNet-8\nclasses       3: 0, 1, 2" in out
     assert "32x32  (assumed: CIFAR's; set --size)" in out
     assert re.search(r"mean +0.485 0.456 0.406  \(assumed", out)
     assert re.search(r"std +0.25 0.25 0.25\n", out)

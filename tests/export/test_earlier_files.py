@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from export import export
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime import Detector
 from tests.pictures import CLASSES, stripes
 

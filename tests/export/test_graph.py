@@ -18,7 +18,7 @@ from export import export
 from export.architectures.cifar import DenseNet
 from runtime import InputError
 from runtime.engine.network import Network
-from tests.models import assert_matches_hooks, by_hooks, scrambled, small_net
+from tests.models import assert_matches_hooks, by_hooks, scrambled, small_net, without_record
 from tests.pictures import blotches, stripes
 
 
@@ -86,7 +86,7 @@ def test_winograd_leaves_a_model_without_wide_convolutions_as_it_is(tmp_path):
     plain, asked = (
         export(module, tmp_path / f"{w}.onnx", size=64, winograd=w) for w in (False, True)
     )
-    assert plain.path.read_bytes() == asked.path.read_bytes()
+    assert without_record(plain.path) == without_record(asked.path)
 
 
 @pytest.mark.parametrize(("target", "shapes"), [("x86", 1), ("cuda", 0)])

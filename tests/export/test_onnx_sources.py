@@ -3,7 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+import timm
 import torch
+import torchvision
 from onnx import helper, numpy_helper
 from scipy.special import softmax
 from torch import nn
@@ -110,3 +112,93 @@ def test_keras_style_graph(tmp_path):
 def test_an_exported_network_is_not_exported_again(calibrated, tmp_path):
     with pytest.raises(InputError, match="already exported"):
         export(calibrated, tmp_path / "again.onnx")
+
+
+def test_sizes_of_minus_one_are_free(tmp_path):
+    module, axes = small_net(), {"x": {0: "n", 2: "h", 3: "w"}}
+    model = onnx.load(save(module, tmp_path / "t.onnx", input_names=["x"], dynamic_axes=axes))
+    for value in (*model.graph.input, *model.graph.output):
+        for size in value.type.tensor_type.shape.dim:
+            size.dim_value = size.dim_value or -1
+    onnx.save(model, tmp_path / "t.onnx")
+    result = export(tmp_path / "t.onnx", size=(24, 12))
+    assert result.info.recipe.shape == (12, 24, 3)
+    assert_matches_hooks(result.path, module)
+    assert "size" in export(tmp_path / "t.onnx").assumed
+
+
+class Cast(nn.Module):
+    def __init__(self, body, inner):
+        super().__init__()
+        self.body, self.inner = body.to(inner), inner
+
+    def forward(self, x):
+        return self.body(x.to(self.inner)).to(x.dtype)
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        (torch.half, torch.half),
+        (torch.float, torch.half),
+        (torch.double, torch.float),
+        (torch.double, torch.double),
+    ],
+)
+def test_other_floating_point_types(tmp_path, outer, inner):
+    module, example = Cast(small_net(), inner).eval(), (torch.zeros(1, 3, 16, 16, dtype=outer),)
+    torch.onnx.export(module, example, tmp_path / "t.onnx", dynamo=False, do_constant_folding=False)
+    assert_matches_hooks(export(tmp_path / "t.onnx").path, module.body.float())
+
+
+def test_a_zip_map_is_taken_off(tmp_path):
+    module = small_net()
+    model = onnx.load(save(nn.Sequential(module, nn.Softmax(1)), tmp_path / "t.onnx"))
+    names = list("vwxyz")
+    scores = model.graph.output.pop().name
+    model.graph.node.append(
+        helper.make_node("ZipMap", [scores], ["y"], domain="ai.onnx.ml", classlabels_strings=names)
+    )
+    row = helper.make_map_type_proto(onnx.TensorProto.STRING, helper.make_tensor_type_proto(1, []))
+    model.graph.output.append(helper.make_value_info("y", helper.make_sequence_type_proto(row)))
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 1))
+    onnx.save(model, tmp_path / "t.onnx")
+    result = export(tmp_path / "t.onnx")
+    assert result.info.classes == names
+    assert_matches_hooks(result.path, module)
+
+
+def timm_vit():
+    return timm.create_model("test_vit", img_size=16, patch_size=4, depth=2, num_classes=3)
+
+
+def torchvision_vit():
+    module = torchvision.models.VisionTransformer(16, 4, 2, 2, 8, 16, num_classes=3)
+    nn.init.normal_(module.heads.head.weight)
+    return module
+
+
+@pytest.mark.parametrize("build", [timm_vit, torchvision_vit])
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_a_vit_at_a_fixed_batch_size(tmp_path, build, batch, dynamo):
+    module = build()
+    options = {"dynamo": dynamo, "do_constant_folding": True, "verbose": False}
+    path = save(module, tmp_path / "t.onnx", batch, **options)
+    assert_matches_hooks(export(path).path, module)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_a_fixed_batch_with_a_permuted_input(tmp_path, batch, dynamo):
+    class Permuted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = small_net()
+
+        def forward(self, x):
+            return self.body(x.permute(0, 3, 1, 2))
+
+    module, example = Permuted().eval(), (torch.zeros(batch, 16, 16, 3),)
+    torch.onnx.export(module, example, tmp_path / "t.onnx", dynamo=dynamo, verbose=False)
+    assert_matches_hooks(export(tmp_path / "t.onnx").path, module.body, ("bn_mean", "bn_std"))

@@ -21,7 +21,6 @@ def on_vectors():
     ("build", "options", "message"),
     [
         (small_net, {"bn_deepest": True}, "--bn-deepest needs --bn-layers"),
-        (small_net, {"resize": "stretch", "crop_fraction": 0.9}, "--crop-fraction does not"),
         (small_net, {"resize": "letterbox", "crop_fraction": 0.9}, "--crop-fraction does not"),
         (lambda: small_net(channels=1), {"bgr": True}, "grey.*Leave out --bgr"),
         (on_vectors, {"bgr": True}, "not images. Leave out --bgr"),

@@ -10,7 +10,7 @@ from PIL import Image
 
 from calibrate import calibrate
 from export import export
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime import Detector, InputError
 from runtime.inputs.recipes import ImageRecipe
 from tests.pictures import stripes

@@ -13,7 +13,7 @@ from torch import nn
 from calibrate import calibrate
 from calibrate.methods import METHODS
 from export import export
-from export.options import CIFAR
+from export.preprocessing.presets import CIFAR
 from runtime import Detector, InputError
 from tests.pictures import SIDE, noise, stripes
 

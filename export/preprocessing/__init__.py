@@ -1,0 +1,1 @@
+"""Work out how a model's training images were prepared, from its file and from data."""
