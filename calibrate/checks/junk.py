@@ -26,7 +26,8 @@ _PLAIN, _FAR, _DOUBTFUL, _TYPICAL, _UNUSUAL, _OUTER = 5.0, 4.0, 3.0, 2.5, 1.5, 1
 # of good images, at most 0.3% were plain junk and 2% far.
 _FEWEST, _PLAIN_SHARE, _FAR_SHARE = 3, 0.005, 0.03
 # Blank frames would vouch for each other. They have less than this share of the median contrast.
-_BLANK = 0.2
+# Noise can have more by chance, and a frame that is only faint must stand out further.
+_BLANK, _FAINT = 0.2, 0.6
 # Distances whose logarithms differ by less than this are alike, however tight the set is.
 _LEAST_SPREAD = 0.1
 # The scale is read at this quantile, which lies this far from a normal distribution's median.
@@ -39,7 +40,8 @@ def find_junk(fit_set: FitSet, layouts: Array, vouched: Array) -> Array:
     """Return which images to set aside. A scene goes whole, unless an image of it is `vouched`."""
     scenes = np.unique(fit_set.scenes, return_inverse=True)[1]
     contrast = contrasts(layouts)
-    blank = contrast < _BLANK * np.median(contrast[fit_set.counted_rows])
+    usual_contrast = np.median(contrast[fit_set.counted_rows])
+    blank, faint = contrast < _BLANK * usual_contrast, contrast < _FAINT * usual_contrast
     # DATA's own images set the scale. Those that are vouched for are always fitted on.
     rows = fit_set.counted_rows[~blank[fit_set.counted_rows]]
     rows = rows[spread_rows(len(rows), _MOST_ROWS)]
@@ -58,6 +60,7 @@ def find_junk(fit_set: FitSet, layouts: Array, vouched: Array) -> Array:
         junk |= (overall > _DOUBTFUL) & (least > _UNUSUAL)
     junk |= _median_by(scenes, strictly.min(axis=0)) > _PLAIN
     junk |= _median_by(scenes, blank) & (overall > _DOUBTFUL)
+    junk |= _median_by(scenes, faint) & (overall > _PLAIN) & (least > _TYPICAL)
     return np.asarray(junk[scenes] & ~np.isin(scenes, scenes[vouched]))
 
 
