@@ -23,6 +23,7 @@ BENCHMARKS = {
         "detection.false_alarms",
         "false alarms, also under camera changes",
     ),
+    "teaching": ("detection.teaching", "the default with a few examples as --ood"),
     "leave-out": ("detection.leave_out", "the default on a domain that its weights have not seen"),
     "layers": ("detection.layers", "detection with fewer batch-norm layers"),
     "cdr-paper": ("detection.cdr_paper", "the ablations of the conditional density ratio"),

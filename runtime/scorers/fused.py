@@ -56,7 +56,11 @@ class Fused(Scorer):
 
     def explain(self, xp: Ops, x: Features[Tensor]) -> dict[str, Tensor]:
         """Return the score, [batch], and each member's p-value, [batch, members]."""
-        filled = self._filled(xp, self.members.score(xp, x))
+        return self.explain_members(xp, self.members.score(xp, x))
+
+    def explain_members(self, xp: Ops, member_scores: Tensor) -> dict[str, Tensor]:
+        """Return the same from the members' scores, [batch, members]."""
+        filled = self._filled(xp, member_scores)
         p_values = xp.exp(xp.sum(filled * self.log_p_rises))
         return {"score": self._total(xp, filled), "member_p_values": p_values}
 
@@ -69,3 +73,48 @@ class Fused(Scorer):
 
     def _total(self, xp: Ops, filled: Tensor) -> Tensor:
         return xp.sum(xp.sum(filled * self.score_rises)) + self.floor
+
+
+@stored_as("taught")
+@dataclass(frozen=True)
+class Taught(Scorer):
+    """The larger of the default's score and one that also knows the user's outliers.
+
+    That one adds weighted members to the default's, and passes through a piecewise-linear curve
+    onto the default's scale. Teaching therefore never lowers an input's score.
+    """
+
+    default: Fused = stored("default")
+    weights: Array = stored("weights")  # [members]
+    # Each of these is [segments], as in Fused.
+    starts: Array = stored("starts")
+    slopes: Array = stored("slopes")
+    rises: Array = stored("rises")
+    floor: float = stored("floor")
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.default.reads
+
+    @property
+    def member_names(self) -> tuple[str, ...]:
+        return self.default.member_names
+
+    def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
+        return self.combine(xp, self.default.members.score(xp, x))
+
+    def explain(self, xp: Ops, x: Features[Tensor]) -> dict[str, Tensor]:
+        """Return the score, [batch], and each member's p-value, [batch, members]."""
+        member_scores = self.default.members.score(xp, x)
+        explained = self.default.explain_members(xp, member_scores)
+        return explained | {"score": self._joined(xp, explained["score"], member_scores)}
+
+    def combine(self, xp: Ops, member_scores: Tensor) -> Tensor:
+        """Return the score, [batch], from the members' scores, [batch, members]."""
+        return self._joined(xp, self.default.combine(xp, member_scores), member_scores)
+
+    def _joined(self, xp: Ops, own: Tensor, member_scores: Tensor) -> Tensor:
+        taught = own + xp.sum(member_scores * self.weights)
+        filled = xp.clip((xp.column(taught) - self.starts) * self.slopes, 0.0, 1.0)
+        on_scale = xp.sum(filled * self.rises) + self.floor
+        return xp.max(xp.concat([xp.column(own), xp.column(on_scale)]))

@@ -26,6 +26,7 @@ from calibrate.methods.members import MEMBERS
 from calibrate.methods.members.class_angle import fit_class_angle
 from calibrate.methods.members.density import fit_density
 from calibrate.methods.temperatures import GRID, logit_temperature
+from runtime.scorers.fused import Taught
 from runtime.scorers.members.logit_angle import LogitAngle
 from runtime.scorers.ops import NUMPY
 from runtime.scorers.softmax import Energy
@@ -209,12 +210,13 @@ def test_the_fusion_adds_weighted_normal_scores():
     np.testing.assert_allclose(member_p_values, p, rtol=0.006)
 
 
-@pytest.mark.parametrize(("taps", "name"), [(False, "bn_mean"), (True, "levels")])
+@pytest.mark.parametrize(("taps", "name"), [(False, "bn_mean"), (True, "deep")])
 def test_known_outliers_help(taps, name):
     def shifted(seed):
         x = features(200, seed, taps=taps)[0]
-        shift = np.float32([0.3, -0.3, 0, 0, 0])[: x[name].shape[1]]
-        return x.replace(**{name: x[name] + shift * (3 if taps else 1)})
+        shift = np.zeros(x[name].shape[1], np.float32)
+        shift[:2] = 2.5 * x[name].std(axis=0)[:2] if taps else (0.3, -0.3)
+        return x.replace(**{name: x[name] + shift})
 
     plain = fit_set(100, taps=taps)
     taught = plain.with_outliers(shifted(7), np.full(200, "mine"), np.arange(200))
@@ -230,3 +232,22 @@ def test_p_values_count_ties(held_out, score):
     p = float(threshold.p_value(NUMPY, np.float32([score]))[0])
     assert p == pytest.approx(exact) and p <= exact
     assert (score > threshold.cutoff(0.05)) == (exact <= 0.05)
+
+
+def test_teaching_one_kind_of_outlier_keeps_the_others():
+    """The taught kind lies opposite the plain one, so a sum of the scores would forgive that."""
+
+    def moved(seed, by):
+        x = features(200, seed)[0]
+        return x.replace(deep=x["deep"] + np.float32(by * (np.arange(24) >= 22)))
+
+    plain = fit_set(300)
+    taught = plain.with_outliers(moved(7, 0.2), np.full(200, "mine"), np.arange(200))
+    before, after = (cross_fit(data, ["fused"])["fused"] for data in (plain, taught))
+    opposite, unseen = moved(8, -8.0), features(2000, 9)[0]
+    assert isinstance(after.scorer, Taught)
+    old, new = (fitted.scorer.score(NUMPY, opposite) for fitted in (before, after))
+    plain_outliers = before.flags(old, 0.01)
+    assert np.all(new >= old - 1e-4) and plain_outliers.sum() > 50
+    assert after.flags(new, 0.05)[plain_outliers].all()
+    assert 0.02 < after.flags(after.scorer.score(NUMPY, unseen), 0.05).mean() < 0.09

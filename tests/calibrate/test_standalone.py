@@ -14,7 +14,8 @@ from export.passes import frame_input
 from export.preprocessing.presets import CIFAR
 from runtime import Detector, InputError
 from runtime.engine.network import Network
-from runtime.formats.calibration_file import load_calibration
+from runtime.formats.calibration_file import load_calibration, read_calibration
+from runtime.scorers.fused import Taught
 from tests.models import small_net
 from tests.pictures import noise, stripes
 
@@ -195,3 +196,14 @@ def test_reduced_precision_is_judged_by_verdicts(module, tmp_path, monkeypatch, 
     monkeypatch.setattr(GraphOps, "log_sum_exp", lambda self, x: exact(self, x) + shift)
     with pytest.raises(InputError, match="verdicts would differ"):
         calibrate(network, stripes(400, 1), scorer="energy")
+
+
+def test_what_was_taught_compiles_and_is_stored(network):
+    def mirrored(count, seed):
+        return stripes(count, seed)[0][..., [0, 2, 1]]
+
+    result = calibrate(network, stripes(300, 1), ood=[mirrored(60, 2)])
+    assert isinstance(read_calibration(result.calibration, "").scorer, Taught)
+    images = np.concatenate([stripes(50, 3)[0], mirrored(50, 4)])
+    ours, theirs = (Detector(path).detect_batch(images) for path in (network, result.standalone))
+    np.testing.assert_allclose(theirs.score, ours.score, atol=5e-3)

@@ -50,11 +50,9 @@ class Member:
         the member's formula, a scorer from runtime.scorers.
     shares: what it adds to the score, in each mix.
     applies_to: whether a FitSet has the features and the extras that it needs.
-    weight_factors: if any, its share is multiplied by the one that does best on held-out --ood.
     """
 
     name: str
     tune: Callable[[FitSet], Fit]
     shares: Shares
     applies_to: Callable[[FitSet], bool] = lambda _: True
-    weight_factors: tuple[float, ...] = ()
