@@ -59,7 +59,7 @@ def settle_input(
     """
     value = model.graph.inputs[0]
     if value.dtype != ir.DataType.FLOAT:
-        raise InputError(f"its input is {value.dtype}. Only floating-point inputs are supported.")
+        raise InputError(f"its input is {value.dtype}. Give the float model, before quantising.")
     shape = sizes(value)[1:]
     channels_last = len(shape) == 3 and shape[0] not in (1, 3) and shape[2] in (1, 3)
     if len(shape) != 3 or shape[2 if channels_last else 0] not in (1, 3):

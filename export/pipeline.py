@@ -98,7 +98,7 @@ def _export(model: Any, options: Options, path: Path) -> tuple[bytes, Exported]:
     data = None if options.data is None else Spread.of(options.data)
     trial = try_out(model, options, data)
     origins = Origins.of(trial.spec, trial.source, options)
-    arguments = options
+    arguments, guesses = options, trial.source.guesses
     if data and isinstance(recipe := trial.spec.recipe, ImageRecipe) and origins.unsettled:
         sample = ImageSample.of(trial.examples.sources, trial.examples.labels, recipe)
         found = find_from_data(partial(_draft, model, options), sample, origins.unsettled)
@@ -106,7 +106,7 @@ def _export(model: Any, options: Options, path: Path) -> tuple[bytes, Exported]:
         arguments = replace(arguments, **origins.only_found(found.options))
         if found.differs:
             trial = try_out(model, options, data)
-    guesses = trial.source.guesses
+            guesses = guesses | trial.source.guesses
     record = Record(arguments_of(model, arguments, path), sorted(origins.unsettled), guesses)
     made = rewrite(trial, options, record.to_metadata())
     return made.content, Exported(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from export.input_spec import InputSpec
-from export.preprocessing.colours import GOOD_ACCURACY
+from export.preprocessing.predictions import GOOD_ACCURACY
 from export.preprocessing.probe import Probe
 from export.preprocessing.record import Record, as_flags, read_record
 from export.preprocessing.rivals import options_of, recipe_of
@@ -69,7 +69,7 @@ def _unchecked(
                 f"The size of {network.path}, {size[0]}x{size[1]}, was only assumed, and this "
                 f"network cannot run at another. Let export find it:{again(data=data)}"
             )
-        why = "its batch norm was not trained on such images"
+        why = "its batch norm fits them at no usual size"
         if outcome.remembered is not None:
             why = "they favour no one size"
         elif not trials.probe.has_batch_norm:
@@ -93,12 +93,11 @@ def _unchecked(
     if guessed and (accuracy or 0) < GOOD_ACCURACY:
         names = record.guesses[guessed[0]]
         problem = f"The weights of {network.path} fit {' and '.join(names)} alike"
-        if accuracy is None:
-            return (
-                f"{problem}, and only labels can tell which is right. Sort the images into class "
-                f"folders, or export it again with the right one, such as:{again(arch=names[0])}"
-            )
+        if accuracy is not None and "data" not in record.arguments:
+            remedy = f"Let export choose:{again(data=data)}"
+            return f"{problem}, and its accuracy is {accuracy:.0%}. {remedy}"
         return (
-            f"{problem}, and its accuracy is {accuracy:.0%}. Let export choose:{again(data=data)}"
+            f"{problem}, and only labels can tell which is right. Give export class folders as "
+            f"--data, or name the right one, such as:{again(arch=names[0])}"
         )
     return None

@@ -49,7 +49,7 @@ function pass({ data, width, height, channels }, scaled, offset, size, interpola
       for (let c = 0; c < channels; c++) {
         let sum = 0;
         for (const [i, weight] of weights) sum += weight * data[(y * width + i) * channels + c];
-        result[(x * height + y) * channels + c] = exact ? sum : Math.round(sum);
+        result[(x * height + y) * channels + c] = exact ? sum : Math.round(sum + (interpolation === "opencv" ? 0.001 : 0));
       }
     }
   }

@@ -60,7 +60,7 @@ def recognise(state: State, arch: str | None, size: Size = None) -> Candidate:
                         distinct.setdefault(fit.layers, fit.candidate)
         if distinct:
             first, *others = distinct.values()
-            names = [candidate.name.split()[-1] for candidate in (first, *others)]
+            names = [fit.name.split()[-1].partition("+")[0] for fit in (first, *others)]
             return replace(first, guesses=first.guesses | {"arch": names}) if others else first
     if _DETECTOR_PARTS & {part for key in state for part in key.split(".")}:
         raise InputError("it is a detector or segmenter. Only classifiers are supported.")
@@ -117,6 +117,8 @@ def _named(arch: str, state: State, size: Size) -> Candidate:
     if unknown := set(named) - {*STEMS, *ACTIVATIONS}:
         known = ", ".join([*ACTIVATIONS, *STEMS])
         raise InputError(f"--arch {arch} has the unknown +{min(unknown)}. Choose from: {known}.")
+    if any(sum(choice in part for choice in named) > 1 for part in (STEMS, ACTIVATIONS)):
+        raise InputError(f"--arch {arch} names two stems or two activations. Leave out one.")
     candidates = [make(name, bare, size) for make in makers for bare in _unprefixed(state)]
     with refusing(f"--arch {arch} cannot be built"):
         fits = [_fit(candidate, named) for candidate in candidates]

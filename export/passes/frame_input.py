@@ -11,7 +11,7 @@ from PIL import Image
 
 from export.graph import Builder, ints, prune
 from runtime.arrays import Array
-from runtime.inputs.opencv_resize import neighbours
+from runtime.inputs.opencv_resize import HALF, neighbours
 from runtime.inputs.recipes import ImageRecipe
 
 # Pillow's filters, as ONNX spells them.
@@ -38,7 +38,7 @@ def take_frames(
     elif resized and recipe.interpolation == "opencv":
         x = _between_neighbours(add, x, height, at.height, axis=1)
         x = _between_neighbours(add, x, width, at.width, axis=2)
-        x = add("Floor", add("Add", x, np.array(0.5)))
+        x = add("Floor", add("Add", x, np.array(HALF)))
     elif resized:
         # Before any Transpose, which is the only place where it matches Pillow.
         size = ints(at.height, at.width)

@@ -14,7 +14,7 @@ from export.preprocessing.trials import FAR_OFF, Trials
 # A value whose misfit at a glance is this many times the best one's is not looked at again.
 _WORSE, _FAR_WORSE = 1.5, 3
 # A rare value must fit this many times better than the best usual one, or it would win by chance.
-_FOR_A_RARE_SIZE, _FOR_A_RARE_NORMALISATION = 1.5, 2.5
+_FOR_A_RARE_SIZE, _FOR_A_RARE_NORMALISATION = 1.3, 2.5
 # Rare sizes are tried within this share of the best usual one.
 _NEARBY = 0.25
 _LOW_CONTRAST = 0.5  # a std
@@ -51,14 +51,17 @@ def _descend(trials: Trials, spec: InputSpec, settings: list[str]) -> InputSpec:
             spec = min([spec, *rivals_of("normalisation", spec, trials.sample)], key=trials.glance)
         if "size" in settings:
             spec = _best_size(trials, spec)
-        for setting in ("resize", "bgr", "normalisation", "interpolation"):
+        # Another way to resize shows objects at another scale, and so has its own best size.
+        for rival in rivals_of("resize", spec, trials.sample) if "resize" in settings else []:
+            if trials.glance(rival) < _FAR_WORSE * trials.glance(spec):
+                rival = _best_size(trials, rival) if "size" in settings else rival
+                spec = rival if trials.margin(rival, spec) > 1 else spec
+        for setting in ("bgr", "normalisation", "interpolation"):
             if setting in settings and (rivals := rivals_of(setting, spec, trials.sample)):
                 rival = min(rivals, key=trials.glance)
                 if trials.glance(rival) < trials.glance(spec) and trials.margin(rival, spec) > 1:
                     spec = rival
-        # Another way to resize shows objects at another scale, so the size is tried again.
-        same_resize = recipe_of(spec).resize == recipe_of(before).resize
-        if spec == before or (same_resize and trials.remembered(spec) is not None):
+        if spec == before or trials.remembered(spec) is not None:
             break
     return spec
 

@@ -11,7 +11,7 @@ from export.preprocessing.presets import BYTES, UNIT, Preset
 _LAYERS = ("Conv", "MatMul", "Gemm", "BatchNormalization", "LayerNormalization")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 # A layer's input usually spans 1 to 6 from black to white: x / 255 spans 1, and ImageNet's 4.4.
-_NARROWEST_SPAN, _WIDEST_SPAN = 0.9, 8.0
+_NARROWEST_SPAN, _WIDEST_SPAN = 0.9, 12.0
 # Caffe's models subtract a mean of about 120, and do not scale.
 _BYTE_MEANS = (60, 200)
 _ORIGIN = "the graph's own normalisation"
@@ -40,8 +40,8 @@ def own_normalisation(model: ir.Model) -> Preset | None:
     shifts_bytes = np.isclose(slope, 1) and _BYTE_MEANS[0] < -offset < _BYTE_MEANS[1]
     if linear and (shifts_bytes or _NARROWEST_SPAN < 255 * slope < _WIDEST_SPAN):
         return replace(BYTES, origin=_ORIGIN, stated=True)
-    # Mid-grey lands near zero only if the graph subtracts a mean of x / 255.
-    if linear and _NARROWEST_SPAN < slope < _WIDEST_SPAN and -0.75 < offset / slope < -0.25:
+    # Some grey lands on zero if the graph subtracts a mean of x / 255.
+    if linear and _NARROWEST_SPAN < slope < _WIDEST_SPAN and -0.95 < offset / slope < -0.05:
         return replace(UNIT, origin=_ORIGIN, stated=True)
     return None
 

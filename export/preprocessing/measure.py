@@ -39,6 +39,8 @@ def measure_preprocessing(
 
     mean, std = (tuple(float(f"{x:.6g}") + 0 for x in v[order]) for v in (-low / span, 1 / span))
     certain = Preset(origin, mean, std, (width, height), bgr=bgr, stated=True)
+    if process(Image.new("RGB", (_HEIGHT, _WIDTH))).shape != black.shape:  # it has no one size
+        return (replace(certain, size=None),)
 
     ramp = np.linspace(0, 255, _HEIGHT).round().astype(np.uint8)
     seen = pixels(np.tile(ramp[:, None, None], (1, _WIDTH, 3)))[:, width // 2, 0]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -28,7 +30,8 @@ class Preset:
 
 def first_with(name: str, presets: Sequence[Preset]) -> Preset | None:
     """Return the first preset that has a value for the option `name`."""
-    return next((preset for preset in presets if getattr(preset, name) not in (None, ())), None)
+    values = ((preset, getattr(preset, name)) for preset in presets)
+    return next((p for p, value in values if value is not None and np.size(value)), None)
 
 
 def crop_fraction(side: int, scaled: int) -> float:

@@ -13,7 +13,7 @@ from runtime.inputs.recipes import ImageRecipe
 
 # The longer side. The usual ones are tried first, and then the others next to the best.
 USUAL_SIDES = (16, 32, 64, 96, 128, 160, 192, 224, 256, 320, 384, 448, 512)
-OTHER_SIDES = (28, 48, 112, 150, 180, 240, 260, 288, 299, 300, 380)
+OTHER_SIDES = (28, 48, 80, 100, 112, 150, 180, 200, 240, 260, 288, 299, 300, 380)
 # Aspect ratios that differ by less than this give much the same pixels under any resize.
 _SAME_SHAPE = 0.1
 # OpenCV's resize differs from the bilinear filter only where it shrinks an image.
@@ -91,11 +91,14 @@ def _interpolations(spec: InputSpec, sample: ImageSample) -> list[InputSpec]:
 
 
 def _own_size(spec: InputSpec, sample: ImageSample) -> list[InputSpec]:
-    """Small images of one size may well have been used as they are."""
+    """Images of one size may well have been used as they are, or at least in their shape."""
     (width, height), *others = sample.sizes
-    if others or max(width, height) > USUAL_SIDES[-1]:
+    if others:
         return []
-    return [with_recipe(spec, width=width, height=height)]
+    scales = [1.0] if max(width, height) <= USUAL_SIDES[-1] else []
+    if abs(np.log(width / height)) > _SAME_SHAPE:
+        scales.append(min(recipe_of(spec).shape[:2]) / min(width, height))
+    return [with_recipe(spec, width=round(width * s), height=round(height * s)) for s in scales]
 
 
 _RIVALS: dict[str, Callable[[InputSpec, ImageSample], list[InputSpec]]] = {

@@ -2,7 +2,7 @@
 
 Batch norm that was trained on such images decides, since its misfit is then tiny at the right
 settings. A frozen backbone remembers other images, and shows gross errors only. There, and without
-batch norm, labels decide the colours. They never decide the size, since accuracy can rise at a
+batch norm, labels decide. They never decide the size, since accuracy can rise at a
 wrong one.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from export.input_spec import InputSpec
 from export.preprocessing.best_fit import best_fit
-from export.preprocessing.colours import judge_channel_order, judge_normalisation
+from export.preprocessing.predictions import judge_channel_order, judge_normalisation, judge_resize
 from export.preprocessing.rivals import options_of, plain_rivals, taking, with_recipe
 from export.preprocessing.trials import CLEAR_LOSS, Trials, times_better
 
@@ -24,6 +24,7 @@ _PLAUSIBLE = 0.1
 # How many times better another value must fit, to replace an assumed one and a stated one.
 # Augmentation alone can make CIFAR's std fit 1.8 times better than the true one, ImageNet's.
 _CLEARLY, _FOR_A_NORMALISATION, _CONTRADICTS = 1.5, 2.5, 4.0
+_FOR_A_RESIZE = 1.2
 FEWEST_IMAGES = 16
 
 
@@ -51,12 +52,14 @@ def search(trials: Trials, start: InputSpec, assumed: Collection[str], doubt: bo
         return outcome
     if trials.probe.sees_channels:
         outcome = _by_batch_norm(trials, start, assumed, doubt)
-    for setting in ("normalisation", "bgr"):
+    for setting in ("normalisation", "bgr", "resize"):
         if setting in outcome.evidence or not (doubt or setting in assumed):
             continue
         finding = None
         if setting == "bgr":
             finding = judge_channel_order(trials, outcome.spec)
+        elif setting == "resize":
+            finding = judge_resize(trials, outcome.spec) if setting in assumed else None
         elif outcome.remembered is None:
             finding = judge_normalisation(trials, outcome.spec, setting in assumed)
         if finding:
@@ -103,6 +106,10 @@ def _keep_clear_changes(
             continue
         needed = _FOR_A_NORMALISATION if setting == "normalisation" else _CLEARLY
         factor = trials.margin(best, undone)
+        if setting == "resize" and "size" in assumed:
+            # Each way to resize has its own best size, and nothing speaks for the assumed one.
+            factor = trials.margin(best, best_fit(trials, undone, ["size"]))
+            needed = _FOR_A_RESIZE
         clear = factor >= (needed if setting in assumed else _CONTRADICTS)
         if clear and (setting == "size" or trials.gain(undone, best) > CLEAR_LOSS):
             evidence[setting] = times_better(factor, "before")

@@ -18,6 +18,7 @@ FAR_OFF = 0.2
 _REMEMBERED = 0.06
 # A gain below this, in standard errors, speaks against a rival.
 CLEAR_LOSS = -2.0
+_ABOVE_CHANCE = 0.25  # of the way to perfect
 # Training zooms in at random, up to some limit, which would otherwise pass for a larger size.
 _ZOOMS = (1.0, 1.3, 1.8)
 
@@ -81,14 +82,15 @@ class Trials:
     def truth(self, *logits: Array) -> Array:
         """Each image's class, or a negative number, as the best of these predictions bears out.
 
-        Under a wrong setting, right labels match nothing.
+        Under a wrong setting, right labels match nothing. As many as there are classes are then
+        taken in sorted order.
         """
-        readings = []
+        readings, names = [], sorted(set(self.sample.labels) - {None}, key=str)
         for scores in logits:
-            predicted = scores.argmax(axis=1)
-            labels = match_labels(
-                self.sample.labels[: len(scores)], predicted, self._classes
-            ).labels
+            predicted, given = scores.argmax(axis=1), self.sample.labels[: len(scores)]
+            labels = match_labels(given, predicted, self._classes).labels
+            if (labels < 0).all() and len(names) == len(self._classes):
+                labels = np.array([names.index(x) if x in names else -1 for x in given])
             readings.append((int(np.sum(labels == predicted)), labels))
         return max(readings, key=lambda reading: reading[0])[1]
 
@@ -102,6 +104,11 @@ class Trials:
         if logits is None or not (known := (truth := self.truth(logits)) >= 0).any():
             return None
         return float(np.mean((logits.argmax(axis=1) == truth)[known]))
+
+    def beats_chance(self, spec: InputSpec) -> bool:
+        """Whether the accuracy is well above a guess's."""
+        chance = 1 / len(self._classes)
+        return (self.accuracy(spec) or 0) > chance + _ABOVE_CHANCE * (1 - chance)
 
     def gain(self, current: InputSpec, rival: InputSpec, other: "Trials | None" = None) -> float:
         """By how many standard errors `rival` predicts the labels better. Zero without labels.

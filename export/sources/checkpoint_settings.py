@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 
 from export.preprocessing.presets import Preset
+from export.sources.unpickle import Discarded
 from runtime.inputs.recipes import INTERPOLATIONS, MAX_SIDE
 
 # Where scripts keep their settings, beside the weights.
 _SECTIONS = (
     *("args", "config", "cfg", "hyper_parameters", "hparams", "train_args", "opt", "params"),
-    *("meta", "metadata", "data_config", "pretrained_cfg", "preprocessing", "normalize"),
+    *("meta", "metadata", "data_config", "preprocessing", "normalize"),
 )
 _ARCH_KEYS = ("arch", "architecture", "model_name", "backbone", "model")
 _SIZE_KEYS = ("img_size", "image_size", "imgsz", "input_size", "resolution")
 _CLASS_KEYS = ("class_to_idx", "idx_to_class", "id2label", "classes", "class_names", "names")
 _MEAN_KEYS = ("mean", "image_mean", "img_mean", "norm_mean", "normalize_mean")
 _ORIGIN = "the checkpoint"
+# A larger one is on the scale of 0 to 255.
+_LARGEST_STD = 5
 
 
 def stated_arch(saved: Any) -> str | None:
@@ -34,15 +37,33 @@ def stated_presets(saved: Any) -> tuple[Preset, ...]:
     settings["size"] = next(filter(None, map(_size, _values(saved, _SIZE_KEYS))), None)
     for classes in _values(saved, _CLASS_KEYS):
         # Under `classes`, some scripts keep the count.
-        if isinstance(classes, list | tuple | Mapping) and classes:
+        listed = isinstance(classes, list | tuple | Mapping | np.ndarray) and len(classes) > 0
+        if listed and not _is_unread(classes):
             settings.setdefault("classes", classes)
     for name in _values(saved, ("interpolation",)):
         if isinstance(name, str) and name in INTERPOLATIONS:
             settings.setdefault("interpolation", name)
     for fraction in _values(saved, ("crop_pct",)):
-        if isinstance(fraction, float):
-            settings |= {"resize": "crop", "crop_fraction": fraction}
+        if isinstance(fraction, float) and fraction > 0:
+            settings = {"resize": "crop", "crop_fraction": fraction} | settings
     return Preset(_ORIGIN, stated=True, **settings), *_normalisations(saved)
+
+
+def unread_note(saved: Any) -> list[str]:
+    """Return a note if settings were saved as NumPy's objects, which the safe loader leaves out."""
+    keys = (*_SIZE_KEYS, *_CLASS_KEYS, *_MEAN_KEYS)
+    unread = [key for key in keys if any(map(_is_unread, _values(saved, (key,))))]
+    if not unread:
+        return []
+    return [
+        f"The checkpoint holds {' and '.join(unread)} as NumPy values, which --trust would read."
+    ]
+
+
+def _is_unread(value: Any) -> bool:
+    parts = [*value, *value.values()] if isinstance(value, Mapping) else [value]
+    parts += value if isinstance(value, list | tuple) else []
+    return any(isinstance(part, Discarded) for part in parts)
 
 
 def _normalisations(saved: Any) -> Iterator[Preset]:
@@ -54,7 +75,7 @@ def _normalisations(saved: Any) -> Iterator[Preset]:
             )
             if len(mean) not in (1, 3) or len(std) != len(mean) or min(std) <= 0:
                 continue
-            scale = 255 if max(mean) > 1 else 1
+            scale = 255 if max(mean) > 1 or max(std) > _LARGEST_STD else 1
             yield Preset(
                 _ORIGIN,
                 tuple(value / scale for value in mean),
@@ -75,7 +96,7 @@ def _sections(saved: Any, depth: int = 2) -> Iterator[Mapping[Any, Any]]:
 
 
 def _values(saved: Any, keys: tuple[str, ...]) -> Iterator[Any]:
-    return (section[key] for section in _sections(saved) for key in keys if key in section)
+    return (section[key] for key in keys for section in _sections(saved) if key in section)
 
 
 def _numbers(value: Any) -> list[float]:

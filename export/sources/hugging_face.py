@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from PIL import Image
 from export.preprocessing.measure import measure_preprocessing
 from export.preprocessing.presets import Preset
 from runtime.arrays import Array
-from runtime.errors import InputError, needs_extra, refusing
+from runtime.errors import InputError, brief, needs_extra, refusing
 
 _PROCESSOR = "its image processor"
 
@@ -67,10 +66,15 @@ def _processor_presets(name: str, **options: Any) -> tuple[Preset, ...]:
     """A folder that a Trainer saved may have no processor."""
     import transformers
 
-    with suppress(OSError, ValueError):
+    try:
         processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
-        return measure_preprocessing(_as_function(processor), _PROCESSOR)
-    return ()
+    except (OSError, ValueError) as error:
+        if (Path(name) / "preprocessor_config.json").exists():
+            raise InputError(
+                f"its preprocessor_config.json is damaged ({brief(error)})."
+            ) from error
+        return ()
+    return measure_preprocessing(_as_function(processor), _PROCESSOR)
 
 
 def _as_function(processor: Any) -> Callable[[Image.Image], Array]:

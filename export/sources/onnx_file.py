@@ -10,7 +10,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from export.graph import IR_VERSION, OPSET, sizes
 from export.sources import ultralytics
-from export.sources.onnx_variants import to_usual_form, zip_map_presets
+from export.sources.onnx_variants import take_floats_for_bytes, to_usual_form, zip_map_presets
 from export.sources.source import Source, at_any_batch
 from runtime.engine.backend import Model
 from runtime.engine.session import Session
@@ -45,7 +45,7 @@ def load_onnx(path: Path) -> Source:
     proto.graph.input.extend(inputs)
     proto.ir_version = max(proto.ir_version, 4)  # before 4, weights had to be inputs too
     presets = ultralytics.presets_in({entry.key: entry.value for entry in proto.metadata_props})
-    presets += zip_map_presets(proto)
+    presets += zip_map_presets(proto) + take_floats_for_bytes(proto.graph)
     notes = to_usual_form(proto)
 
     session = Session(Model(proto.SerializeToString(), name="it"))

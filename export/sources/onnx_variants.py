@@ -1,10 +1,12 @@
 """Undo the ways in which other exporters' ONNX files depart from the usual one."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from export.preprocessing.presets import Preset
+from export.preprocessing.presets import BYTES, Preset
 
 _OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 # The attributes that name a tensor's type.
@@ -39,6 +41,17 @@ def zip_map_presets(model: onnx.ModelProto) -> tuple[Preset, ...]:
         for attribute in node.attribute
         if node.op_type == "ZipMap" and attribute.name == "classlabels_strings"
     )
+
+
+def take_floats_for_bytes(graph: onnx.GraphProto) -> tuple[Preset, ...]:
+    """Turn a uint8 input that the graph casts into a float one, and say that it takes 0 to 255."""
+    kind = graph.input[0].type.tensor_type
+    quantised = any("Quantize" in node.op_type or "Integer" in node.op_type for node in graph.node)
+    if kind.elem_type != TensorProto.UINT8 or quantised:
+        return ()
+    kind.elem_type = TensorProto.FLOAT
+    del graph.value_info[:]
+    return (replace(BYTES, origin="its uint8 input", stated=True),)
 
 
 def _drop_zip_map(model: onnx.ModelProto) -> None:

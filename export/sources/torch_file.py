@@ -18,7 +18,7 @@ from export.options import Options
 from export.preprocessing.presets import Preset, first_with
 from export.sources import hugging_face, ultralytics
 from export.sources.checkpoint import find_model, foreign_part, is_module, state_of
-from export.sources.checkpoint_settings import stated_arch, stated_presets
+from export.sources.checkpoint_settings import stated_arch, stated_presets, unread_note
 from export.sources.torch_module import Loaded
 from export.sources.unpickle import unpickle
 from runtime.errors import InputError, refusing
@@ -39,11 +39,23 @@ def load_torchscript(path: Path) -> Loaded:
 def load_timm(name: str) -> Loaded:
     """Load timm's pretrained model `name`, whose configuration states its preprocessing."""
     module: Any = download_timm(name)
-    presets = [
-        replace(preset, origin="timm", bgr=False, stated=True) for preset in timm_presets(module)
-    ]
+    presets = timm_presets(module)
+    if not (name.startswith("local-dir:") and _kept_the_librarys_settings(module)):
+        presets = tuple(replace(p, origin="timm", bgr=False, stated=True) for p in presets)
     names = Preset("timm", classes=module.pretrained_cfg.get("label_names"), stated=True)
     return Loaded(module, f"timm {module.pretrained_cfg['architecture']}", (*presets, names))
+
+
+def _kept_the_librarys_settings(module: Any) -> bool:
+    """timm saves a fine-tuned model with its first configuration, however it was trained."""
+    import timm
+
+    own = module.pretrained_cfg
+    name = ".".join(filter(None, (own["architecture"], own.get("tag"))))
+    first = timm.get_pretrained_cfg(name if timm.is_model_pretrained(name) else own["architecture"])
+    if first is None or first.num_classes == module.num_classes:
+        return False
+    return tuple(own["input_size"]) == tuple(first.input_size)
 
 
 def download_timm(name: str) -> nn.Module:
@@ -66,7 +78,7 @@ def load_checkpoint(path: Path, options: Options, safetensors: bool = False) -> 
     """Find the model in a checkpoint, and the settings that were saved beside it."""
     saved = _read(path, options.trust, safetensors)
     found, notes = find_model(saved, options.weights)
-    presets = stated_presets(saved)
+    presets, notes = stated_presets(saved), notes + unread_note(saved)
     if is_module(found) and options.arch is None:
         if own := ultralytics.presets_of(found):
             # Its transforms, its loss and its arguments take no part in a forward pass.
@@ -96,6 +108,7 @@ def _as_stated(
         candidate = recognise(state, name.removeprefix("timm/"), size)
         notes.append(f"Took the architecture that the checkpoint names, {name}.")
         return candidate
+    notes.append(f"The checkpoint names {name}, which is no library's model that its weights fit.")
     return None
 
 

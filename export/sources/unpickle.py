@@ -48,7 +48,7 @@ class StandIn:
         return built
 
 
-class _Discarded:
+class Discarded:
     """For NumPy objects, whose pickled state is a tuple that a dict cannot take."""
 
     def __init__(self, *args: object) -> None:
@@ -141,5 +141,5 @@ def _replacement(name: str) -> Any:
         if isinstance(found, type) and issubclass(found, nn.Module):
             return found
     if module.startswith("numpy"):
-        return _Discarded
+        return Discarded
     return type("StandIn", (StandIn,), {"original": name})

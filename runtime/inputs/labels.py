@@ -64,14 +64,16 @@ def match_labels(given: Sequence[Label], predicted: Array, classes: Sequence[str
 
 
 def class_names(given: Sequence[Label], matched: Array, classes: Sequence[str]) -> list[str]:
-    """Return the classes' names. Where they are only numbers, the matched labels name them."""
-    names = list(classes)
-    if not _has_names(classes):
-        for label, number in zip(given, matched.tolist(), strict=True):
-            if isinstance(label, str) and 0 <= number < len(names):
-                names[number] = label
-    # Folders 1 and 2 for the first two of three classes would leave two that are called 2.
-    return names if len(set(names)) == len(names) else list(classes)
+    """Return the classes' names. Where they are only numbers, a label for each class names them.
+
+    The labels must be in the classes' order. One that only the predictions match to a class may
+    hold something else, which the network takes for that class.
+    """
+    found = dict(zip(given, matched.tolist(), strict=True))
+    names = sorted(label for label in found if isinstance(label, str))
+    if _has_names(classes) or [found[name] for name in names] != list(range(len(classes))):
+        return list(classes)
+    return names
 
 
 def _has_names(classes: Sequence[str]) -> bool:

@@ -9,6 +9,9 @@ import numpy as np
 
 from runtime.arrays import Array
 
+# Added before rounding down. The excess keeps float32 from rounding a tie down.
+HALF = 0.501
+
 
 @dataclass(frozen=True)
 class Neighbours:
@@ -33,5 +36,4 @@ def interpolate(pixels: Array, rows: Neighbours, columns: Neighbours) -> Array:
         left, right = (chosen.take(at, axis=1) for at in (columns.low, columns.high))
         lines.append(left + (right.astype(np.float32) - left) * columns.weight[:, None])
     upper, lower = lines
-    # Adding a half rounds ties up, as OpenCV does.
-    return np.asarray(upper + (lower - upper) * rows.weight[:, None, None] + 0.5, np.uint8)
+    return np.asarray(upper + (lower - upper) * rows.weight[:, None, None] + HALF, np.uint8)

@@ -199,11 +199,14 @@ def test_large_photos_and_blank_frames_do_not_mislead_the_search(checkpoint):
 
 def test_class_folders_name_the_verdicts(module, tmp_path):
     network = export(module, tmp_path / "n.onnx", size=SIDE, **COLOURS).path
-    result = calibrate(network, save_folder(tmp_path / "images", IMAGES, LABELS), scorer="energy")
+    names = sorted(CLASSES)
+    folder = save_folder(tmp_path / "images", IMAGES, LABELS, names)
+    result = calibrate(network, folder, scorer="energy")
     for path in (network, result.standalone):
-        assert Detector(path).classes == CLASSES
+        assert Detector(path).classes == names
         verdicts = Detector(path).detect_batch(IMAGES)
-        assert list(verdicts.class_name) == [CLASSES[label] for label in verdicts.label]
+        assert list(verdicts.class_name) == [names[label] for label in verdicts.label]
     assert "upright" in result.report.read_text()
-    calibrate(network, (IMAGES, LABELS), scorer="energy")
+    # Folders that only the predictions match to classes may hold something else.
+    calibrate(network, save_folder(tmp_path / "other", IMAGES, LABELS), scorer="energy")
     assert Detector(network).classes == list("0123")

@@ -150,3 +150,17 @@ def test_torchvision_weights_that_differ_leave_their_preprocessing_assumed(tmp_p
     torch.save(torchvision.models.mobilenet_v2().state_dict(), tmp_path / "net.pt")
     result = export(tmp_path / "net.pt")
     assert {"resize", "interpolation", "mean", "std"} <= result.assumed.keys()
+
+
+def test_a_head_stays_open_beside_a_sibling_architecture(tmp_path):
+    module = timm.create_model("mobilenetv3_small_075")
+    module.classifier = HEADS["two layers"](1024)
+    state = state_of(scrambled(module))
+    assert recognise(state, None).guesses["arch"][0] == "mobilenetv3_small_075"
+    with pytest.raises(InputError, match="two activations"):
+        recognise(state, "mobilenetv3_small_075+relu+tanh")
+    torch.save(state, tmp_path / "net.pt")
+    images = stripes(48, 0, 32)[0]
+    network = export(tmp_path / "net.pt", mean=0.5, std=0.25, size=32, data=images).path
+    with pytest.raises(InputError, match="only labels can tell"):
+        calibrate(network, images, independent=True)

@@ -207,3 +207,32 @@ def test_a_mistyped_path_is_not_looked_up_online(tmp_path, monkeypatch):
     for name in ("runs/secret", "absent/model.pt", "a/b/c"):
         with pytest.raises(InputError, match="does not exist"):
             export(name)
+
+
+def test_numpy_values_in_a_checkpoint_need_trust(tmp_path):
+    state = scrambled(ResNet([1, 1, 1], [4, 4, 8, 12], 3)).state_dict()
+    for names in (np.array(NAMES), list(np.array(NAMES))):
+        saved = {"model": state, "classes": names, "mean": [0] * 3, "std": [255] * 3}
+        torch.save(saved, tmp_path / "net.pt")
+        result = export(tmp_path / "net.pt")
+        assert (result.info.classes, result.info.std) == (list("012"), [1] * 3)
+        assert "--trust would read" in result.notes[0]
+        assert export(tmp_path / "net.pt", trust=True).info.classes == NAMES
+
+
+def test_a_fine_tuned_timm_folder_may_keep_a_stale_configuration(tmp_path):
+    module = scrambled(timm.create_model("test_efficientnet", num_classes=3))
+    timm.models.save_for_hf(module, tmp_path / "mine", safe_serialization=True)
+    assert {"size", "mean", "resize"} <= export(tmp_path / "mine").assumed.keys()
+
+
+def test_a_processor_without_one_size_states_none():
+    (preset,) = measure_preprocessing(lambda image: np.asarray(image).transpose(2, 0, 1) / 255, "")
+    assert (preset.size, preset.std) == (None, (1, 1, 1))
+
+
+def test_a_uint8_input_takes_bytes(tmp_path):
+    module, images = Scaled(1 / 64, -2).eval(), blotches(3, 0)
+    torch.onnx.export(module, (torch.from_numpy(images),), tmp_path / "k.onnx", dynamo=False)
+    logits = Network(export(tmp_path / "k.onnx").path).features(images).logits
+    np.testing.assert_allclose(logits, module(torch.from_numpy(images)).detach(), 1e-3, 1e-3)

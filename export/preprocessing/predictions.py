@@ -1,4 +1,4 @@
-"""Judge the normalisation and the channel order where batch norm does not remember the images.
+"""Judge settings by the network's predictions, where batch norm does not tell.
 
 Each function returns the best settings with the evidence, or None if it cannot tell.
 """
@@ -15,10 +15,10 @@ Finding = tuple[InputSpec, str] | None
 # A stated setting that gets this share of the labels right is not questioned by them.
 GOOD_ACCURACY = 0.85
 # A misfit this large is an error under any batch norm, if another normalisation divides it by this.
-# Half the right contrast gives 0.35 to 0.7.
-_GROSS, _FAR_BETTER = 0.5, 4.0
+# Half the right contrast gives 0.35 to 0.7. The layers' averages alone show less of it.
+_GROSS, _GROSS_IN_AVERAGES, _FAR_BETTER = 0.5, 0.15, 4.0
 _NEARLY_AS_GOOD = 1.5
-_CLEAR_GAIN = 3.0  # standard errors
+_CLEAR_GAIN, _ANY_GAIN = 3.0, 0.5  # standard errors
 # Swapped channels must raise the top logit by this many standard errors, and by this share of its
 # spread over the images. They must also keep this share of the predictions, or spread them out.
 _RISE_IN_ERRORS, _RISE_IN_SPREADS, _SAME_PREDICTIONS = 4, 0.2, 0.7
@@ -27,7 +27,8 @@ _RISE_IN_ERRORS, _RISE_IN_SPREADS, _SAME_PREDICTIONS = 4, 0.2, 0.7
 def judge_normalisation(trials: Trials, spec: InputSpec, assumed: bool) -> Finding:
     """The images' own statistics are no rival here: they flatter a network that knows others."""
     rivals = [rival for rival in usual_normalisations(spec) if rival != spec]
-    if trials.probe.has_batch_norm and trials.misfit(spec) > _GROSS:
+    gross = _GROSS if trials.probe.sees_channels else _GROSS_IN_AVERAGES
+    if trials.probe.has_batch_norm and trials.misfit(spec) > gross:
         least = min(map(trials.glance, rivals))
         rival = next(r for r in rivals if trials.glance(r) <= _NEARLY_AS_GOOD * least)
         factor = trials.misfit(spec) / trials.misfit(rival)
@@ -40,7 +41,7 @@ def judge_normalisation(trials: Trials, spec: InputSpec, assumed: bool) -> Findi
 
 def judge_channel_order(trials: Trials, spec: InputSpec) -> Finding:
     """Where batch norm barely shows the order, the labels or the top logit's strength do."""
-    swapped = rivals_of("bgr", spec, trials.sample)[:1]
+    swapped = rivals_of("bgr", spec, trials.sample)
     if finding := _by_labels(trials, spec, swapped):
         return finding
     if swapped and trials.gain(spec, swapped[0]) >= 0 and _is_surer(trials, spec, swapped[0]):
@@ -48,18 +49,27 @@ def judge_channel_order(trials: Trials, spec: InputSpec) -> Finding:
     return None
 
 
+def judge_resize(trials: Trials, spec: InputSpec) -> Finding:
+    """Labels may show what a crop cuts off, or what a stretch distorts."""
+    return _by_labels(trials, spec, rivals_of("resize", spec, trials.sample))
+
+
 def _by_labels(trials: Trials, spec: InputSpec, rivals: list[InputSpec]) -> Finding:
     gains = [trials.gain(spec, rival) for rival in rivals]
     if gains and max(gains) < CLEAR_LOSS:
         return spec, "every other value predicts the labels worse"
     clear = [rival for rival, gain in zip(rivals, gains, strict=True) if gain > _CLEAR_GAIN]
+    clear = [rival for rival in clear if trials.beats_chance(rival)]
     if not clear:
         return None
     # Of those that the labels cannot tell from the best, the most usual is taken.
     best = max(clear, key=lambda rival: trials.accuracy(rival) or 0)
-    chosen = next(rival for rival in clear if trials.gain(best, rival) > CLEAR_LOSS)
+    chosen = next(rival for rival in clear if trials.gain(rival, best) < _ANY_GAIN)
     before, after = (trials.accuracy(option) or 0 for option in (spec, chosen))
-    return chosen, f"accuracy rises from {before:.0%} to {after:.0%}"
+    evidence = f"accuracy rises from {before:.0%} to {after:.0%}"
+    if any(trials.gain(chosen, rival) > CLEAR_LOSS for rival in clear if rival != chosen):
+        evidence += ", though another value does about as well"
+    return chosen, evidence
 
 
 def _is_surer(trials: Trials, spec: InputSpec, swapped: InputSpec) -> bool:
