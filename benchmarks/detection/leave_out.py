@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from calibrate.methods.members.member import FAR_TAIL, Share
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.features import join
+from runtime.scorers.fused import Members
 from runtime.scorers.ops import NUMPY
 
 _TERMS = (Share(normal=1), Share(tail=1), Share(tail=1, start=FAR_TAIL))
@@ -54,8 +56,9 @@ def save_members(study: Study, peer_misses: float, path: Path) -> None:
     for draw in study.draws():
         scorers, held_out = fit_and_hold_out(draw.fit_set, ["fused"])
         fitted_on = (held_out["fused"], draw.fit_set, draw.fit_set.counted_rows)
-        fused, _ = fuse(scorers["fused"], *fitted_on)
-        mixes.append(mix_for(fused.members, *fitted_on))
+        members = cast(Members, scorers["fused"])
+        fused, _ = fuse(members, *fitted_on)
+        mixes.append(mix_for(members, *fitted_on))
         everything = join([draw.test.features, *study.outliers.values()])
         p_values.append(fused.explain(NUMPY, everything)["member_p_values"])
     with path.open("wb") as file:
