@@ -13,6 +13,8 @@ from export.preprocessing.trials import FAR_OFF, Trials
 
 # A value whose misfit at a glance is this many times the best one's is not looked at again.
 _WORSE, _FAR_WORSE = 1.5, 3
+# Another resize is searched if it does about as well at this size, or at this share of it.
+_AS_GOOD, _SMALLER = 1.1, 0.85
 # A rare value must fit this many times better than the best usual one, or it would win by chance.
 _FOR_A_RARE_SIZE, _FOR_A_RARE_NORMALISATION = 1.3, 2.5
 # Rare sizes are tried within this share of the best usual one.
@@ -53,7 +55,9 @@ def _descend(trials: Trials, spec: InputSpec, settings: list[str]) -> InputSpec:
             spec = _best_size(trials, spec)
         # Another way to resize shows objects at another scale, and so has its own best size.
         for rival in rivals_of("resize", spec, trials.sample) if "resize" in settings else []:
-            if trials.glance(rival) < _FAR_WORSE * trials.glance(spec):
+            smaller = at_side(rival, round(_SMALLER * max(recipe_of(rival).shape[:2])))
+            options = [rival, smaller] if "size" in settings else [rival]
+            if min(map(trials.glance, options)) < _AS_GOOD * trials.glance(spec):
                 rival = _best_size(trials, rival) if "size" in settings else rival
                 spec = rival if trials.margin(rival, spec) > 1 else spec
         for setting in ("bgr", "normalisation", "interpolation"):

@@ -17,7 +17,9 @@ GOOD_ACCURACY = 0.85
 # A misfit this large is an error under any batch norm, if another normalisation divides it by this.
 # Half the right contrast gives 0.35 to 0.7. The layers' averages alone show less of it.
 _GROSS, _GROSS_IN_AVERAGES, _FAR_BETTER = 0.5, 0.15, 4.0
-_NEARLY_AS_GOOD = 1.5
+# Those averages also misfit under the right settings, so there a difference this large will do.
+_EXCESS = 1.0
+_NEARLY_AS_GOOD, _HARDLY_WORSE = 1.5, 1.05
 _CLEAR_GAIN, _ANY_GAIN = 3.0, 0.5  # standard errors
 # Swapped channels must raise the top logit by this many standard errors, and by this share of its
 # spread over the images. They must also keep this share of the predictions, or spread them out.
@@ -32,7 +34,9 @@ def judge_normalisation(trials: Trials, spec: InputSpec, assumed: bool) -> Findi
         least = min(map(trials.glance, rivals))
         rival = next(r for r in rivals if trials.glance(r) <= _NEARLY_AS_GOOD * least)
         factor = trials.misfit(spec) / trials.misfit(rival)
-        if factor > _FAR_BETTER and trials.gain(spec, rival) > CLEAR_LOSS:
+        excess = trials.misfit(spec) - trials.misfit(rival)
+        far_better = factor > _FAR_BETTER or (excess > _EXCESS and not trials.probe.sees_channels)
+        if far_better and trials.gain(spec, rival) > CLEAR_LOSS:
             return rival, times_better(factor, "before")
     if not assumed and (trials.accuracy(spec, every=False) or 0) >= GOOD_ACCURACY:
         return None
@@ -73,6 +77,8 @@ def _by_labels(trials: Trials, spec: InputSpec, rivals: list[InputSpec]) -> Find
 
 
 def _is_surer(trials: Trials, spec: InputSpec, swapped: InputSpec) -> bool:
+    if trials.misfit(swapped) > _HARDLY_WORSE * trials.misfit(spec):
+        return False
     for every in (False, True):
         ours, theirs = trials.logits(spec, every), trials.logits(swapped, every)
         if ours is None or theirs is None:

@@ -11,7 +11,8 @@ from runtime.arrays import Array
 from runtime.inputs.labels import match_labels
 
 # How many images a glance, the statistics and the labels get. A slow network gets fewer.
-_COUNTS, _COUNTS_IF_SLOW, _SLOW_MULTIPLICATIONS = (12, 64, 256), (10, 32, 128), 1.5e9
+# The keys are the multiplications that one image takes at least.
+_COUNTS = {0: (12, 64, 256), 1.5e9: (10, 32, 128), 3.5e9: (6, 20, 64)}
 # A glance is enough to rule out a setting whose misfit is this large.
 FAR_OFF = 0.2
 # At the right settings, fifteen real models measured 0.004 to 0.035, and a frozen one 0.19.
@@ -28,8 +29,8 @@ class Trials:
 
     def __init__(self, probe: Probe, sample: ImageSample, classes: list[str]) -> None:
         self.probe, self.sample, self._classes = probe, sample, classes
-        slow = probe.multiplications > _SLOW_MULTIPLICATIONS
-        self._fewest, self._few, self._most = _COUNTS_IF_SLOW if slow else _COUNTS
+        speed = max(least for least in _COUNTS if least <= probe.multiplications)
+        self._fewest, self._few, self._most = _COUNTS[speed]
         self._responses: dict[object, Response] = {}
 
     def misfit(self, spec: InputSpec, zoom: float = 1.0) -> float:

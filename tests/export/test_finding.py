@@ -149,7 +149,7 @@ def test_a_network_that_hides_its_batch_norms_points_to_export(checkpoint, tmp_p
 def test_a_gross_error_shows_in_a_graph_for_a_gpu(module, tmp_path):
     network = export(module, tmp_path / "n.onnx", size=SIDE, mean=0, std=1, target="cuda").path
     with pytest.raises(InputError, match=r"clearly better with --mean 0\.48"):
-        calibrate(network, IMAGES)
+        calibrate(network, stripes(160, seed=5)[0])
 
 
 def test_without_batch_norm_only_labels_check_the_colours(without_batch_norm, tmp_path):
