@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from export.arguments import add_export_options
-from runtime.cli.command import run_command
+from runtime.cli.command import add_version_option, run_command
 from runtime.inputs.recipes import ImageRecipe, parse_size
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         if "size" in options:
             options["size"] = parse_size(options["size"])
-        _print(export(**options), with_data="data" in options)
+        _print(export(**options), "data" in options, options.get("companion"))
         return 0
 
     return run_command(work)
@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Rewrite a trained classifier into the ONNX network that oodgate runs.",
         argument_default=argparse.SUPPRESS,
     )
+    add_version_option(parser)
     add = parser.add_argument
     add(
         "model",
@@ -46,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _print(result: "Exported", with_data: bool) -> None:
+def _print(result: "Exported", with_data: bool, companion: str | None) -> None:
     info, recipe = result.info, result.info.recipe
 
     def line(label: str, text: str, option: str = "") -> None:
@@ -78,6 +79,8 @@ def _print(result: "Exported", with_data: bool) -> None:
     if result.tap_size:
         outputs += f", {result.tap_size} values from inner tensors"
     line("outputs", outputs)
+    if companion:
+        line("companion", f"{companion}, frozen, for the scorer alone")
     line(
         "self-check",
         f"passed: the largest error against the source is {result.self_check_error:.1e}",

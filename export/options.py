@@ -40,6 +40,8 @@ class Options:
     target: the hardware to lay the graph out for: "x86", "arm" or "cuda". Any file runs on any
         CPU. On a GPU, a "cuda" file runs in TF32 and the others in full float32.
     winograd: rewrite wide 3x3 convolutions to be faster on one CPU thread. fp32 only.
+    companion: a pretrained timm model that runs in the same graph, for the scorer alone.
+    companion_size: the side that the image is stretched to for it. The default is 112.
     """
 
     arch: str | None = None
@@ -61,6 +63,8 @@ class Options:
     data: Data | None = None
     target: str = "x86"
     winograd: bool = False
+    companion: str | None = None
+    companion_size: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("mean", "std"):
@@ -88,6 +92,10 @@ class Options:
             raise InputError(f"--bn-layers must be 0 or more, not {self.bn_layers}.")
         if self.bn_deepest and self.bn_layers is None:
             raise InputError("--bn-deepest needs --bn-layers N, the number of layers to tap.")
+        if self.companion is None:
+            self.refuse(["companion_size"], "There is no --companion")
+        if self.companion_size is not None and self.companion_size < 1:
+            raise InputError(f"--companion-size must be positive, not {self.companion_size}.")
         if self.crop_fraction is not None and self.resize == "letterbox":
             raise InputError(
                 "--resize letterbox keeps the whole image, so --crop-fraction does not apply. "

@@ -127,6 +127,7 @@ def _draft(model: Any, options: Options, arch: str | None) -> Draft:
     """Export the model in the plainest way, which keeps every batch norm and runs at any size."""
     options = replace(options, precision="fp32", target="arm", winograd=False)
     options = replace(options, arch=arch or options.arch, bn_layers=None, bn_deepest=False)
+    options = replace(options, companion=None, companion_size=None)
     trial = try_out(model, options, None)
     made = rewrite(trial, options, {})
     return Draft(made.content, trial.spec, made.info.classes, trial.source.guesses)

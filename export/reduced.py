@@ -15,6 +15,9 @@ from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.labels import match_labels
 from runtime.system.parallel import chunked
 
+# Without labels, a prediction that changes need not be a loss, so more may.
+_MOST_LOST_ACCURACY, _MOST_CHANGED = 0.01, 0.1
+
 
 @dataclass(frozen=True)
 class PrecisionChange:
@@ -58,6 +61,19 @@ def reduce_precision(
             np.mean(np.abs(after["bn_std"] - before["bn_std"])) / np.mean(before["bn_std"])
         )
     return content, PrecisionChange(len(old), float(np.mean(old == new)), error, *accuracies)
+
+
+def refuse_lost_accuracy(change: PrecisionChange, precision: str) -> None:
+    """Refuse a network that has lost accuracy on real inputs. One input may be chance."""
+    before, after = change.accuracy_before, change.accuracy_after
+    if before is not None and after is not None:
+        is_worse = before - after > _MOST_LOST_ACCURACY + 1 / change.inputs
+        effect = f"its accuracy on --data falls from {before:.1%} to {after:.1%}"
+    else:
+        is_worse = 1 - change.same_prediction > _MOST_CHANGED + 1 / change.inputs
+        effect = f"it keeps only {change.same_prediction:.1%} of its predictions on --data"
+    if is_worse:
+        raise InputError(f"in {precision}, {effect}. Use --precision fp32.")
 
 
 def _run(model: bytes, inputs: Array) -> dict[str, Array]:

@@ -14,6 +14,7 @@ from export.check import (
     self_check,
 )
 from export.class_names import read_class_names
+from export.companion import add_companion
 from export.examples import Examples, Spread
 from export.graph import serialise, sizes
 from export.input_spec import InputSpec, settle_input
@@ -26,7 +27,7 @@ from export.passes.image_input import NORMALISATION
 from export.passes.logits import keep_scores
 from export.passes.simplify import simplify
 from export.preprocessing.presets import first_with
-from export.reduced import PrecisionChange, reduce_precision
+from export.reduced import PrecisionChange, reduce_precision, refuse_lost_accuracy
 from export.sources.load import load_source
 from export.sources.source import Source
 from export.targets import Rewrite, apply_passes
@@ -112,8 +113,11 @@ def _rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewrit
     if options.bn_layers and not layers:
         options.refuse(["bn_layers", "bn_deepest"], "it has no batch norm to tap")
     expected |= reference_statistics(model, layers, inputs)
+    if not spec.takes_images:
+        options.refuse(["companion"], "it takes no images, and a companion looks at the image")
 
     apply_passes(Rewrite(model, spec, layers, count, options))
+    expected |= add_companion(model, options, trial.probes)
     info = NetworkInfo(
         architecture=source.architecture,
         recipe=spec.recipe,
@@ -134,6 +138,8 @@ def _rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewrit
     latent_size, tap_size = widths["latent"], sum(widths.get(name, 0) for name in DEPTHS)
     if options.precision != "fp32":
         content, change = reduce_precision(model, info, trial.examples)
+        if options.data is not None:
+            refuse_lost_accuracy(change, options.precision)
     notes = [*source.notes, ending.note] if ending else list(source.notes)
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")

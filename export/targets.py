@@ -16,6 +16,7 @@ from export.passes.free_batch import free_batch
 from export.passes.head import expose_latent
 from export.passes.image_input import take_bytes
 from export.passes.pad_channels import pad_channels
+from export.passes.picture_taps import add_picture_taps
 from export.passes.repeat_tokens import repeat_tokens
 from export.passes.winograd import use_winograd
 from runtime.inputs.recipes import ImageRecipe
@@ -59,7 +60,10 @@ _FIRST = (
     Pass(lambda job: expose_latent(job.model, job.logit_count)),
     Pass(_take_input),
 )
-_LAST = (Pass(lambda job: use_winograd(job.model), when=lambda job: job.options.winograd),)
+_LAST = (
+    Pass(lambda job: use_winograd(job.model), when=lambda job: job.options.winograd),
+    Pass(lambda job: add_picture_taps(job.model), when=lambda job: job.spec.takes_images),
+)
 
 PASSES: dict[str, tuple[Pass, ...]] = {
     "x86": (

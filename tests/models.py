@@ -73,7 +73,7 @@ def assert_matches_hooks(path, module, skip=()):
     expected = by_hooks(module, images, network.info.mean, network.info.std)
     for rows in (slice(1), slice(7)):
         outputs = network.backend.run(np.ascontiguousarray(images[rows]))
-        assert set(outputs) - {*skip, *CHANNEL_TAPS} == set(expected) - set(skip)
+        assert set(outputs) - {*skip, *CHANNEL_TAPS, "picture"} == set(expected) - set(skip)
         for name in set(expected) - set(skip):
             np.testing.assert_allclose(
                 outputs[name], expected[name][rows], 1e-3, 1e-3, err_msg=name

@@ -15,7 +15,7 @@ from runtime.inputs.opencv_resize import HALF, neighbours
 from runtime.inputs.recipes import ImageRecipe
 
 # Pillow's filters, as ONNX spells them.
-_FILTERS: dict[str, dict[str, object]] = {
+FILTERS: dict[str, dict[str, object]] = {
     "bilinear": {"mode": "linear", "antialias": 1, "exclude_outside": 1},
     "bicubic": {"mode": "cubic", "antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5},
 }
@@ -42,7 +42,7 @@ def take_frames(
     elif resized:
         # Before any Transpose, which is the only place where it matches Pillow.
         size = ints(at.height, at.width)
-        x = add("Resize", x, None, None, size, axes=[1, 2], **_FILTERS[recipe.interpolation])
+        x = add("Resize", x, None, None, size, axes=[1, 2], **FILTERS[recipe.interpolation])
     bottom, right = at.top + recipe.height, at.left + recipe.width
     if at.top < 0 or at.left < 0 or bottom > at.height or right > at.width:
         x = add("Pad", x, ints(0, -at.top, -at.left, 0, 0, bottom - at.height, right - at.width, 0))

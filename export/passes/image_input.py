@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import Builder, claim_name, infer_shapes, ints
+from export.graph import Builder, claim_name, infer_shapes, ints, operand
 from runtime.arrays import Array
 from runtime.inputs.recipes import ImageRecipe
 
@@ -49,3 +49,9 @@ def take_bytes(
     graph.inputs[:] = [image]
     claim_name(graph, image, "image")
     infer_shapes(model)
+
+
+def grey_levels(graph: ir.Graph) -> ir.Value:
+    """Return the image before its normalisation: floats from 0 to 255, with channels first."""
+    (scale,) = graph.initializers[NORMALISATION[0]].consumers()
+    return operand(scale)

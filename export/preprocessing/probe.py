@@ -20,6 +20,7 @@ import onnx_ir as ir
 from export.graph import (
     Builder,
     GraphError,
+    ancestors,
     constant_input,
     infer_shapes,
     open_graph,
@@ -66,9 +67,9 @@ class Probe:
         graph = self._model.graph
         infer_shapes(self._model)
         self._layers = choose(find_layers(graph), _MOST_LAYERS)
-        self.multiplications = sum(map(_multiplications, graph))
         outputs = {value.name: value for value in graph.outputs}
         self._logits = outputs["logits"]
+        self.multiplications = sum(map(_multiplications, ancestors([self._logits])))
         add = Builder(graph, "probe")
         floats = (add("Cast", operand(la.node), to=ir.DataType.FLOAT) for la in self._layers)
         self._moments = [value for x in floats for value in by_pooling(add, x)]

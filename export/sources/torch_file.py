@@ -38,7 +38,7 @@ def load_torchscript(path: Path) -> Loaded:
 
 def load_timm(name: str) -> Loaded:
     """Load timm's pretrained model `name`, whose configuration states its preprocessing."""
-    module: Any = download_timm(name)
+    module = download_timm(name)
     presets = timm_presets(module)
     if not (name.startswith("local-dir:") and _kept_the_librarys_settings(module)):
         presets = tuple(replace(p, origin="timm", bgr=False, stated=True) for p in presets)
@@ -58,7 +58,7 @@ def _kept_the_librarys_settings(module: Any) -> bool:
     return tuple(own["input_size"]) == tuple(first.input_size)
 
 
-def download_timm(name: str) -> nn.Module:
+def download_timm(name: str) -> Any:
     """Return timm's pretrained model `name` as a module."""
     import timm
 

@@ -114,7 +114,11 @@ class TokensFirst(nn.Module):
 )
 def test_a_model_without_a_tensor_to_read_goes_without(tmp_path, module):
     result = export(module, tmp_path / "n.onnx", **PLAIN)
-    assert result.tap_size == 0 and Network(result.path).feature_names == ["logits", "latent"]
+    assert result.tap_size == 0 and Network(result.path).feature_names == [
+        "logits",
+        "latent",
+        "picture",
+    ]
 
 
 def test_a_dead_tensor_gives_finite_values(tmp_path):
