@@ -2,17 +2,15 @@
 
 import argparse
 import sys
-import time
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
-from runtime.cli.command import run_command
-from runtime.cli.rows import FORMATS, row_writer
-from runtime.cli.summary import Summary
+from runtime.cli.command import add_version_option, run_command
+from runtime.cli.rows import FORMATS
+from runtime.cli.scoring import score
 from runtime.detector import Detector
 from runtime.errors import InputError
-from runtime.system.cores import cores
+from runtime.streams.flagged import USUAL_CAP
 from runtime.system.files import check_writable, companion
 
 
@@ -22,14 +20,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="ood-score",
         description="Classify images, and flag those that are out of distribution.",
     )
+    add_version_option(parser)
     add = parser.add_argument
     add("network", type=Path, help="NAME.onnx, calibrated, or the standalone NAME.ood.onnx")
-    add("data", type=Path, nargs="+", help="folders, images or .npz files")
+    add("data", nargs="+", help="folders, images, CSV or .npz files, videos or stream URLs")
     add("--calibration", type=Path, metavar="FILE", help="default: NAME.ood.npz")
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
     add("--format", choices=FORMATS, help="default: table")
     add("--summary", action="store_true", help="end with the flagged share, its cause and the time")
     add("--false-alarm-rate", type=float, metavar="RATE", help="default: the calibration's")
+    add("--save-flagged", type=Path, metavar="DIR", help="keep flagged images, one a scene")
+    add("--most-saved", type=int, metavar="N", help=f"in that folder (default: {USUAL_CAP})")
+    add("--monitor", action="store_true", help="watch DATA as a stream, and print only its alarms")
+    add("--false-alarm-every", type=int, metavar="SCENES", help="with --monitor (default: 10000)")
     add(
         "--reset-threshold",
         type=Path,
@@ -42,41 +45,38 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _open(args: argparse.Namespace, threads: int | None) -> Detector:
-    rate = args.false_alarm_rate
     return Detector(
-        args.network, args.calibration, device=args.device, threads=threads, false_alarm_rate=rate
+        args.network,
+        args.calibration,
+        device=args.device,
+        threads=threads,
+        false_alarm_rate=args.false_alarm_rate,
+        save_flagged=args.save_flagged,
+        most_saved=USUAL_CAP if args.most_saved is None else args.most_saved,
     )
 
 
 def _score(args: argparse.Namespace) -> int:
     if args.independent:
         raise InputError("--independent applies to --reset-threshold only. Leave it out.")
+    if args.most_saved is not None and not args.save_flagged:
+        raise InputError("--most-saved applies to --save-flagged only. Leave it out.")
+    if args.false_alarm_every is not None and not args.monitor:
+        raise InputError("--false-alarm-every applies to --monitor only. Leave it out.")
+    if args.monitor and len(args.data) > 1:
+        raise InputError("--monitor watches one camera. Give one video, stream or folder.")
     # One thread a run and one run a core gets through more images than all cores on each run.
-    detector = _open(args, threads=1)
-    kind = args.format or "table"
-    start, summary = time.perf_counter(), Summary()
-    results = chain.from_iterable([detector.scan(data, cores()) for data in args.data])
-    write = None
-    for name, result in results:
-        write = write or row_writer(kind, sys.stdout, detector.classes)
-        write(name, result)
-        summary.add(result)
-    sys.stdout.flush()
-    if args.summary:
-        text = summary.describe(detector.false_alarm_rate, time.perf_counter() - start)
-        print(f"\n{text}", file=sys.stdout if kind == "table" else sys.stderr)
-    if summary.errors:
-        total = summary.errors + summary.scored
-        print(f"error: {summary.errors} of {total} images could not be read.", file=sys.stderr)
-    return int(summary.errors > 0)
+    return score(_open(args, threads=1), args)
 
 
 def _reset(args: argparse.Namespace) -> int:
     if len(args.data) > 1:
-        raise InputError("--reset-threshold takes one folder or .npz file.")
+        raise InputError("--reset-threshold takes one folder, .npz file or video.")
     if args.summary or args.format:
         raise InputError("--reset-threshold prints no verdicts. Leave out --summary and --format.")
-    inputs = [args.network, args.calibration or companion(args.network, "npz"), *args.data]
+    if args.save_flagged or args.most_saved or args.monitor or args.false_alarm_every:
+        raise InputError("--reset-threshold neither saves images nor raises alarms. Run it alone.")
+    inputs = [args.network, args.calibration or companion(args.network, "npz"), Path(args.data[0])]
     check_writable(args.reset_threshold, inputs)
     detector = _open(args, threads=None)
     for reason in detector.reset_threshold(args.data[0], args.independent):

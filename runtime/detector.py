@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
@@ -22,18 +22,24 @@ from runtime.formats.calibration_file import (
     load_calibration,
     parse_calibration,
 )
+from runtime.formats.stored import decode
 from runtime.inputs.data import Data, is_one_input, open_data
 from runtime.inputs.pixels import Input
 from runtime.inputs.prepared import Prepared, Skipped, map_prepared
 from runtime.inputs.snapshots import snapshots
+from runtime.legend import Legend
 from runtime.scorers.ops import NUMPY, NUMPY_ONE_THREAD
+from runtime.streams.flagged import USUAL_CAP, FlaggedFolder, name_of
+from runtime.streams.watch import AlarmSettings
 from runtime.system.cores import cores
 from runtime.system.files import StrPath, check_writable, companion, write_files
 from runtime.system.parallel import chunked, ordered_map
 from runtime.thresholds.reset import threshold_from
 from runtime.thresholds.site import load_site_threshold, standalone_fit_id
 from runtime.thresholds.threshold import check_supported
-from runtime.verdict import Verdict, Verdicts
+from runtime.verdict import Inspection, Verdict, Verdicts
+
+_IDENTITY_DIGITS = 12
 
 
 class Detector:
@@ -49,6 +55,8 @@ class Detector:
     channel_order: "rgb" or "bgr", for arrays. OpenCV's frames are "bgr".
     false_alarm_rate: a rate to use instead of the calibration's.
     providers: onnxruntime execution providers, to use instead of `device`.
+    save_flagged: a folder to keep flagged images in, one a scene.
+    most_saved: how many images that folder may hold.
     """
 
     def __init__(
@@ -61,6 +69,8 @@ class Detector:
         channel_order: str = "rgb",
         false_alarm_rate: float | None = None,
         providers: Providers | None = None,
+        save_flagged: StrPath | None = None,
+        most_saved: int = USUAL_CAP,
     ) -> None:
         if channel_order.lower() not in ("rgb", "bgr"):
             raise InputError(f'channel_order must be "rgb" or "bgr", not {channel_order!r}.')
@@ -73,11 +83,18 @@ class Detector:
             self._use(load_site_threshold(Path(calibration), opened))
         if false_alarm_rate is not None:
             self.false_alarm_rate = false_alarm_rate
+        self._save_flagged_in(save_flagged, most_saved)
 
     @property
     def classes(self) -> list[str]:
         """The class names, in the order of the network's outputs."""
         return list(self._network.info.classes)
+
+    @property
+    def identity(self) -> str:
+        """Names this network with this fit of its scorer, in NAME.onnx and NAME.ood.onnx alike."""
+        own = self._calibration.fit_id if self._calibration else standalone_fit_id(self._network)
+        return own[:_IDENTITY_DIGITS]
 
     @property
     def false_alarm_rate(self) -> float:
@@ -91,19 +108,15 @@ class Detector:
 
     def detect(self, image: Input) -> Verdict:
         """Judge a path, encoded bytes, a PIL image or a uint8 [height, width, channels] array."""
-        judged = self._judge([self._network.recipe.prepare(image, self._bgr)])
-        # Going through Verdicts would add 2% to a small network's time.
-        label, p_value = judged["label"].item(), judged["p_value"]
-        why = judged["member_p_values"][0].tolist() if self._members else []
-        return Verdict(
-            label,
-            self._classes[label],
-            judged["confidence"].item(),
-            judged["score"].item(),
-            p_value.item(),
-            (p_value <= self._rate).item(),
-            dict(zip(self._members, why, strict=True)),
-        )
+        return self.inspect(image).verdict
+
+    def inspect(self, image: Input) -> Inspection:
+        """Judge an image as `detect` does, and return what a Monitor needs too."""
+        pixels = self._network.recipe.prepare(image, self._bgr)
+        seen = self._legend.inspection(self._judge([pixels]), 0, self._rate, pixels)
+        if self.flagged:
+            self.flagged.offer(seen, image, name_of(image), self._bgr)
+        return seen
 
     def detect_batch(self, images: Iterable[Input]) -> Verdicts:
         """Judge a sequence of such images, or one [count, height, width, channels] array."""
@@ -123,35 +136,71 @@ class Detector:
         # With few workers, each run needs all the threads to fill the cores.
         network = self._network.one_thread if 2 * workers > self._workers else self._network
 
-        def work(chunk: list[object] | Array) -> dict[str, Array]:
-            judged = self._judge(network.prepare_all(chunk, self._bgr), network)
-            return {name: judged[name] for name in VERDICT_OUTPUTS if name in judged}
+        def work(chunk: list[object] | Array) -> tuple[Any, Any, dict[str, Array]]:
+            pixels = network.prepare_all(chunk, self._bgr)
+            judged = self._judge(pixels, network)
+            return chunk, pixels, {name: judged[name] for name in VERDICT_OUTPUTS if name in judged}
 
-        parts = list(ordered_map(work, chunks, workers))
+        parts = []
+        for chunk, pixels, judged in ordered_map(work, chunks, workers):
+            parts.append(judged)
+            if self.flagged:
+                for row, source in enumerate(chunk):
+                    seen = self._legend.inspection(judged, row, self._rate, pixels[row])
+                    self.flagged.offer(seen, source, name_of(source), self._bgr)
         if not parts:
             parts = [{name: array[:0] for name, array in self._judge([self._blank]).items()}]
-        return self._verdicts({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return self._legend.verdicts(joined, self._rate)
 
     def scan(self, data: Data, workers: int | None = None) -> Iterator[tuple[str, Verdict | str]]:
-        """Judge a folder or .npz of any size, in flat memory.
+        """Judge a folder, a CSV, an .npz or a video of any size, in flat memory.
 
         Yields each input's name with its verdict, or with the reason why it cannot be read.
         """
-        network = self._network.one_thread
-
-        def work(chunk: list[Prepared]) -> Iterator[tuple[str, Verdict]]:
-            verdicts = self._verdicts(self._judge([item.pixels for item in chunk], network))
-            return zip((item.name for item in chunk), verdicts, strict=True)
-
-        results = map_prepared(
-            work,
-            open_data(data).samples,
-            network.recipe,
-            network.chunk_size,
-            workers or self._workers,
-            self._is_bgr(data),
+        return (
+            (row.name, row.reason) if isinstance(row, Skipped) else (row[0].name, row[1].verdict)
+            for row in self.inspect_all(data, workers)
         )
-        return ((row.name, row.reason) if isinstance(row, Skipped) else row for row in results)
+
+    def inspect_all(
+        self, data: Data, workers: int | None = None
+    ) -> Iterator[tuple[Prepared, Inspection] | Skipped]:
+        """Judge DATA as `scan` does, and yield what a Monitor needs too."""
+        kept = [self.flagged.folder] if self.flagged else []
+        network, dataset = self._network.one_thread, open_data(data, kept, every_frame=True)
+        size, bgr = 1 if dataset.live else network.chunk_size, self._is_bgr(data)
+
+        def work(chunk: list[Prepared]) -> list[tuple[Prepared, Inspection]]:
+            judged = self._judge([item.pixels for item in chunk], network)
+            return [
+                (item, self._legend.inspection(judged, row, self._rate, item.pixels))
+                for row, item in enumerate(chunk)
+            ]
+
+        def rows() -> Iterator[tuple[Prepared, Inspection] | Skipped]:
+            count = workers or self._workers
+            for row in map_prepared(work, dataset.samples, network.recipe, size, count, bgr):
+                if self.flagged and not isinstance(row, Skipped):
+                    self.flagged.offer(row[1], row[0].source, row[0].name, bgr)
+                yield row
+
+        return rows()
+
+    def alarm_settings(self) -> AlarmSettings:
+        """Return what the calibration holds for streams, or refuse one that holds nothing."""
+        network = self._network
+        if self._calibration and self._calibration.watch:
+            return self._calibration.watch.settings.at_site(self._calibration.threshold)
+        if network.standalone and network.standalone.alarm_settings:
+            own = cast(AlarmSettings, decode(network.standalone.alarm_settings, {}))
+            return own.at_site(self._site.threshold) if self._site else own
+        if not network.info.takes_images:
+            raise InputError(f"{network.path} takes no images, so it has no scenes to tell apart.")
+        raise InputError(
+            f"{network.path} is too old to tell scenes apart, which a Monitor and --save-flagged "
+            "need. Export the model again, and recalibrate."
+        )
 
     def reset_threshold(self, good: Data, independent: bool = False) -> list[str]:
         """Set the threshold from in-distribution frames, such as a new site's. The scorer stays.
@@ -196,6 +245,7 @@ class Detector:
             "bgr": self._bgr,
             "calibration": calibration and dump_calibration(calibration),
             "rate": self._rate,
+            "flagged": self.flagged and (str(self.flagged.folder), self.flagged.cap),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -204,19 +254,26 @@ class Detector:
         if state["calibration"]:
             self._use(parse_calibration(io.BytesIO(state["calibration"]), network.path, ""))
         self._rate = state["rate"]
+        self._save_flagged_in(*state.get("flagged") or (None, USUAL_CAP))
+
+    def _save_flagged_in(self, folder: StrPath | None, cap: int) -> None:
+        self.flagged: FlaggedFolder | None = None
+        if folder is not None:
+            self.alarm_settings()
+            bit_depth = getattr(self._network.recipe, "bit_depth", None)
+            self.flagged = FlaggedFolder(folder, cap, bit_depth)
 
     def _open(self, network: Network, bgr: bool) -> None:
         if bgr and not network.info.takes_images:
             raise InputError(f"{network.path} takes no images, so it has no channel order.")
         self._network, self._bgr = network, bgr
-        self._classes = np.array(network.info.classes, object)
         # A network gets a calibration. A standalone file has its own, whose threshold a site's
         # may replace.
         self._calibration: Calibration | None = None
         self._site: SiteThreshold | None = None
         if standalone := network.standalone:
-            self._members, self._scenes = standalone.members, standalone.scenes
-            self._rate = standalone.false_alarm_rate
+            self._scenes, self._rate = standalone.scenes, standalone.false_alarm_rate
+            self._legend = Legend(network.info.classes, standalone.members, standalone.reasons)
 
     @property
     def _workers(self) -> int:
@@ -235,9 +292,9 @@ class Detector:
         if isinstance(calibration, SiteThreshold):
             self._site = calibration
         else:
-            self._calibration, self._members = calibration, list(calibration.scorer.member_names)
+            self._calibration = calibration
             self._network.name_classes(calibration.classes)
-            self._classes = np.array(self._network.info.classes, object)
+            self._legend = calibration.legend(self._network.info.classes)
         self._scenes, self._rate = calibration.threshold.scenes, calibration.false_alarm_rate
 
     def _judge(
@@ -253,10 +310,3 @@ class Detector:
         elif self._site is not None:
             outputs["p_value"] = self._site.threshold.p_value(NUMPY, outputs["score"])
         return outputs
-
-    def _verdicts(self, judged: dict[str, Array]) -> Verdicts:
-        label, p_value = judged["label"], judged["p_value"]
-        why = {name: judged["member_p_values"][:, i] for i, name in enumerate(self._members)}
-        is_ood = p_value <= self._rate
-        names = self._classes.take(label)
-        return Verdicts(label, names, judged["confidence"], judged["score"], p_value, is_ood, why)

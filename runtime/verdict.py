@@ -14,7 +14,8 @@ class Verdict:
     score: higher is more out-of-distribution.
     p_value: the share of in-distribution inputs expected to score at least as high.
     is_ood: whether p_value is at most the detector's false-alarm rate.
-    member_p_values: each member's own p-value, for the `fused` scorer. The smallest says why.
+    member_p_values: each member's own p-value, for the `fused` scorer.
+    reason: why it is flagged, in plain words such as "blurred". It is "" if it is accepted.
     """
 
     label: int
@@ -24,6 +25,7 @@ class Verdict:
     p_value: float
     is_ood: bool
     member_p_values: dict[str, float]
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Verdicts:
     p_value: Array
     is_ood: Array
     member_p_values: dict[str, Array]
+    reason: Array
 
     def __len__(self) -> int:
         return len(self.label)
@@ -50,7 +53,17 @@ class Verdicts:
             self.p_value.item(row),
             self.is_ood.item(row),
             {name: values.item(row) for name, values in self.member_p_values.items()},
+            self.reason.item(row),
         )
 
     def __iter__(self) -> Iterator[Verdict]:
         return (self[row] for row in range(len(self)))
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A verdict, with the prepared image and with the outputs that streams need, for one input."""
+
+    verdict: Verdict
+    pixels: Array
+    outputs: dict[str, Array]

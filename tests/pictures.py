@@ -39,6 +39,13 @@ def textures(count, seed):
     return np.stack(made)
 
 
+def with_outliers(images, start, stop):
+    """A stream in which every fourth image from `start` to `stop` has its colours swapped."""
+    stream = images.copy()
+    stream[start:stop:4] = images[start:stop:4, ..., ::-1]
+    return stream
+
+
 def frames_of(images, each, seed=0):
     """Near-duplicates: small changes of exposure, and sensor noise."""
     random, frames = np.random.default_rng(seed), np.repeat(images, each, axis=0)

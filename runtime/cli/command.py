@@ -1,5 +1,6 @@
 """What the four commands do alike: errors become one line and an exit status."""
 
+import argparse
 import io
 import os
 import sys
@@ -15,8 +16,10 @@ from runtime.errors import (
     extra_for_tools,
     needs_extra,
 )
+from runtime.formats.migrations import FORMAT_VERSION
 from runtime.system.cores import cores
 from runtime.system.termination import cleaning_up_when_terminated
+from runtime.version import VERSION
 
 # Exit statuses as a shell reports them: 128 and the signal's number.
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
@@ -55,3 +58,9 @@ def run_command(work: Callable[[], int]) -> int:
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
+
+
+def add_version_option(parser: argparse.ArgumentParser) -> None:
+    """Add --version, which names the release and the newest file format that it reads."""
+    text = f"oodgate {VERSION}, file format {FORMAT_VERSION}"
+    parser.add_argument("--version", action="version", version=text)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from runtime.cli.rows import printable
 from runtime.thresholds.threshold import wilson_interval
 from runtime.verdict import Verdict
 
@@ -14,8 +15,7 @@ class Summary:
     scored: int = 0
     flagged: int = 0
     errors: int = 0
-    # For each fused member, the flagged inputs on which its p-value was the smallest.
-    blamed: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
 
     def add(self, result: Verdict | str) -> None:
         """Count a verdict, or the reason why an input could not be read."""
@@ -24,8 +24,8 @@ class Summary:
             return
         self.scored += 1
         self.flagged += result.is_ood
-        if result.is_ood and (why := result.member_p_values):
-            self.blamed[min(why, key=why.__getitem__)] += 1
+        if result.is_ood:
+            self.reasons[result.reason] += 1
 
     def describe(self, rate: float, seconds: float) -> str:
         """Return the lines of --summary. `seconds` is the time that all inputs took."""
@@ -38,8 +38,8 @@ class Summary:
                 f"(95% interval {low:.1%} to {high:.1%})",
                 f"expected     {rate:.1%} of in-distribution images",
                 *(
-                    f"main reason  {name}, in {count / self.flagged:.0%} of flagged images"
-                    for name, count in self.blamed.most_common(1)
+                    f"reason       {printable(reason)}: {count} ({count / self.flagged:.0%})"
+                    for reason, count in self.reasons.most_common()
                 ),
                 f"time         {1000 * seconds / self.scored:.2f} ms an image, with decoding",
             ]

@@ -1,7 +1,7 @@
 """The flat `ood.*` metadata of network and standalone files. docs/formats.md lists the keys."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from runtime.formats.migrations import FORMAT_VERSION, upgrade_metadata
 from runtime.formats.onnx_metadata import read_metadata
 from runtime.formats.stored import stored
 from runtime.inputs.recipes import ImageRecipe, Recipe, VectorRecipe
+
+_OPTIONAL = ("ood.reasons", "ood.alarm_settings")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class StandaloneInfo:
     frame_bgr: bool = stored("frame_bgr")
     # The calibration's. It is empty in files of version 1.
     fit_id: str = stored("fit_id")
+    # What each value of the output `reason` stands for. Empty where the file has no such output.
+    reasons: Sequence[str] = stored("reasons", default=())
+    # The fields of AlarmSettings, if the file has the outputs for streams.
+    alarm_settings: dict[str, Any] | None = stored("alarm_settings", default=None)
 
     def to_metadata(self) -> dict[str, str]:
         return _encode(self)
@@ -97,7 +103,7 @@ def _encode(info: Any) -> dict[str, str]:
 def _decode(cls: type, metadata: Mapping[str, str]) -> dict[str, Any]:
     values = {}
     for own in fields(cls):
-        if "key" in own.metadata:
-            text = metadata[f"ood.{own.metadata['key']}"]
-            values[own.name] = text if own.type is str else json.loads(text)
+        key = f"ood.{own.metadata.get('key')}"
+        if "key" in own.metadata and (key in metadata or key not in _OPTIONAL):
+            values[own.name] = metadata[key] if own.type is str else json.loads(metadata[key])
     return values

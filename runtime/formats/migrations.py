@@ -47,7 +47,7 @@ def _metadata_from_1(metadata: Mapping[str, str]) -> Mapping[str, str]:
 def _calibration_from_1(tree: Tree, arrays: Mapping[str, Array]) -> Tree:
     fitted = [arrays[key] for key in sorted(arrays) if key.startswith("scorer.")]
     fit_id = identify_fit(tree["network_hash"], tree["scorer_name"], fitted)
-    return {**_part_from_1(tree), "fit_id": fit_id, "frames": None, "classes": []}
+    return {**_part_from_1(tree), "fit_id": fit_id, "frames": None}
 
 
 # Version 1 called each object by its Python class.

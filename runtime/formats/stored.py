@@ -6,7 +6,7 @@ reordered at will; changing a string needs a new format version, and a step in m
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import field, fields
+from dataclasses import MISSING, field, fields
 from typing import Any, TypeVar
 
 import numpy as np
@@ -76,7 +76,9 @@ def decode(root: Mapping[str, Any], arrays: Mapping[str, Array]) -> object:
             return built[tree["same_as"]]
         cls = _CLASS_OF_KIND[tree["kind"]]
         name_of = {own.metadata["key"]: own.name for own in fields(cls)}
-        if tree.keys() != {"kind", *name_of}:
+        # A field with a default may be absent, so one can be added without a new format version.
+        required = {own.metadata["key"] for own in fields(cls) if own.default is MISSING}
+        if not required <= tree.keys() - {"kind"} <= name_of.keys():
             raise ValueError(f"a {tree['kind']} has the fields {', '.join(tree)}")
         keys = [key for key in tree if key != "kind"]
         built[place] = cls(**{name_of[k]: value_of(tree[k], _inside(place, k)) for k in keys})

@@ -1,4 +1,4 @@
-"""The one reader of DATA: a folder, an image, a CSV, an .npz, an array or batches."""
+"""The one reader of DATA: a folder, an image, a CSV, an .npz, a video, an array or batches."""
 
 import os
 import sys
@@ -18,13 +18,20 @@ from runtime.inputs.pixels import MOST_CHANNELS
 from runtime.inputs.samples import Dataset, Label, Sample, read_labels
 from runtime.inputs.snapshots import refuse_lost_frames, snapshot
 from runtime.inputs.tables import TABLE_SUFFIXES, read_table
+from runtime.inputs.video import VIDEO_SUFFIXES, is_url, open_video
 from runtime.system.files import StrPath, check_readable
 
 Data = StrPath | Iterable[Any]
 
+# A longer video is sampled, unless each of its frames is to be judged.
+_SAMPLED_FRAMES = 2000
 
-def open_data(data: Data, without: Collection[Path] = ()) -> Dataset:
+
+def open_data(data: Data, without: Collection[Path] = (), every_frame: bool = False) -> Dataset:
     """Open any kind of DATA. A folder's files and subfolders `without` are left out."""
+    most_frames = None if every_frame else _SAMPLED_FRAMES
+    if is_url(data):
+        return open_video(str(data), most_frames)
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         if path.is_dir():
@@ -32,6 +39,8 @@ def open_data(data: Data, without: Collection[Path] = ()) -> Dataset:
         check_readable(path, max_bytes=sys.maxsize)
         if path.suffix.lower() == ".npz":
             return open_npz(path)
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return open_video(str(path), most_frames)
         if path.suffix.lower() in TABLE_SUFFIXES:
             return _open_table(path, without)
         _, pages = identify(str(path))

@@ -2,6 +2,7 @@
 
 import io
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -59,6 +60,14 @@ class Unreadable:
     reason: str
 
 
+class Deferred(ABC):
+    """An image that is not in the form of a picture yet, such as a video's frame."""
+
+    @abstractmethod
+    def picture(self) -> Image.Image:
+        """Return it upright, in mode RGB."""
+
+
 def open_picture(source: object, bit_depth: int | None = None) -> Image.Image:
     """Return an upright 8-bit image in mode RGB or L, with any transparency over white."""
     image = decode(source)
@@ -71,6 +80,8 @@ def decode(source: object) -> Decoded:
     """Return the one picture that `source` holds, upright and at its own depth."""
     if isinstance(source, DeepImage):
         return source
+    if isinstance(source, Deferred):
+        return source.picture()
     if isinstance(source, Unreadable):
         raise InputError(source.reason)
     if isinstance(source, Image.Image):

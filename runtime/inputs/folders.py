@@ -36,7 +36,10 @@ def list_images(root: Path, without: Collection[Path] = ()) -> list[ImageFile]:
     """List the images under `root` in sorted order, but for the files and folders `without`."""
     found = list(_walk(root, (), {root.resolve()}, {path.resolve() for path in without}))
     if not found:
-        raise InputError(f"{root} holds no images. Expected JPEG, PNG, WebP, BMP or TIFF files.")
+        raise InputError(
+            f"{root} holds no images. Expected JPEG, PNG, WebP, BMP or TIFF files. "
+            "A video is given by its own path."
+        )
     return found
 
 

@@ -11,7 +11,7 @@ from runtime.errors import InputError
 from runtime.inputs.bit_depth import DeepImage
 from runtime.inputs.decoding import decode
 from runtime.inputs.recipes import FrameRecipe, Recipe, VectorRecipe
-from runtime.inputs.samples import Label, Sample
+from runtime.inputs.samples import Label, Moment, Sample
 from runtime.system.parallel import chunked, ordered_map
 
 Result = TypeVar("Result")
@@ -29,6 +29,7 @@ class Prepared:
     source: object
     # The largest value of a 16-bit file whose depth neither it nor the recipe states.
     brightest: int | None = None
+    moment: Moment | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ def _prepare(
             if isinstance(source, DeepImage) and not (source.stated_depth or recipe.bit_depth):
                 brightest = source.brightest
         pixels = recipe.prepare(source, bgr)
-        return Prepared(index, sample.name, sample.label, pixels, sample.source, brightest)
+        return Prepared(
+            index, sample.name, sample.label, pixels, sample.source, brightest, sample.moment
+        )
     except InputError as error:
         # One bad file is an accident; a bad array means that all its siblings are bad.
         if isinstance(source, np.ndarray):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from runtime.errors import InputError
 Label = str | int | None
 
 
+class Moment(NamedTuple):
+    """A frame's number, from 0, and its time in seconds."""
+
+    frame: int
+    time: float
+
+
 @dataclass(frozen=True)
 class Sample:
     """One input, which may not be decoded yet."""
@@ -19,6 +26,8 @@ class Sample:
     name: str
     source: object
     label: Label = None
+    # For a video's frame.
+    moment: Moment | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class Dataset:
     label_level: int = 0
     # For a CSV: a reason why it can be scored, but not calibrated on.
     unfit: str | None = None
+    # Whether its samples arrive as they happen, and should not wait to fill a batch.
+    live: bool = False
 
 
 def read_labels(labels: Any, count: int, name: str) -> list[Label]:

@@ -43,4 +43,9 @@ def log_statistics(xp: Ops, x: Features[Tensor]) -> Tensor:
 
 def channel_taps(xp: Ops, x: Features[Tensor]) -> Tensor:
     """Return `early`, `deep` and `levels` side by side."""
-    return xp.concat([x[name] for name in CHANNEL_TAPS])
+    return side_by_side(xp, x, CHANNEL_TAPS)
+
+
+def side_by_side(xp: Ops, x: Features[Tensor], names: tuple[str, ...]) -> Tensor:
+    """Return the columns of these features as one array."""
+    return xp.concat([x[name] for name in names])

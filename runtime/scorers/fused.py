@@ -60,16 +60,13 @@ class Fused(Scorer):
 
     def explain_members(self, xp: Ops, member_scores: Tensor) -> dict[str, Tensor]:
         """Return the same from the members' scores, [batch, members]."""
-        filled = self._filled(xp, member_scores)
+        filled = _filled(xp, member_scores, self.starts, self.slopes)
         p_values = xp.exp(xp.sum(filled * self.log_p_rises))
         return {"score": self._total(xp, filled), "member_p_values": p_values}
 
     def combine(self, xp: Ops, member_scores: Tensor) -> Tensor:
         """Return the score, [batch], from the members' scores, [batch, members]."""
-        return self._total(xp, self._filled(xp, member_scores))
-
-    def _filled(self, xp: Ops, member_scores: Tensor) -> Tensor:
-        return xp.clip((xp.column(member_scores) - self.starts) * self.slopes, 0.0, 1.0)
+        return self._total(xp, _filled(xp, member_scores, self.starts, self.slopes))
 
     def _total(self, xp: Ops, filled: Tensor) -> Tensor:
         return xp.sum(xp.sum(filled * self.score_rises)) + self.floor
@@ -115,6 +112,10 @@ class Taught(Scorer):
 
     def _joined(self, xp: Ops, own: Tensor, member_scores: Tensor) -> Tensor:
         taught = own + xp.sum(member_scores * self.weights)
-        filled = xp.clip((xp.column(taught) - self.starts) * self.slopes, 0.0, 1.0)
-        on_scale = xp.sum(filled * self.rises) + self.floor
+        on_scale = xp.sum(_filled(xp, taught, self.starts, self.slopes) * self.rises) + self.floor
         return xp.max(xp.concat([xp.column(own), xp.column(on_scale)]))
+
+
+def _filled(xp: Ops, scores: Tensor, starts: Array, slopes: Array) -> Tensor:
+    """How much of each segment a score fills, from 0 to 1, along a further axis."""
+    return xp.clip((xp.column(scores) - starts) * slopes, 0.0, 1.0)

@@ -27,7 +27,7 @@ class Ops(Protocol):
     def sqrt(self, x: Tensor, /) -> Tensor: ...
     def abs(self, x: Tensor, /) -> Tensor: ...
     def floor(self, x: Tensor, /) -> Tensor: ...
-    def clip(self, x: Tensor, low: float, high: float) -> Tensor: ...
+    def clip(self, x: Tensor, low: float, high: float | Array) -> Tensor: ...
     def sum(self, x: Tensor) -> Tensor: ...
     def max(self, x: Tensor) -> Tensor: ...
     def argmax(self, x: Tensor) -> Tensor: ...
@@ -57,6 +57,9 @@ class Ops(Protocol):
     def count_below(self, ascending: Array, x: Tensor) -> Tensor:
         """Return, for each x, how many of `ascending` are smaller."""
 
+    def first_above(self, x: Tensor, bars: Array) -> Tensor:
+        """Return the first place along the last axis where x is above its bar, or else 0."""
+
     def where_zero(self, test: Tensor, x: Tensor, otherwise: float) -> Tensor:
         """Return x where `test` is zero, and `otherwise` elsewhere, NaN included."""
 
@@ -67,7 +70,7 @@ class NumpyOps:
     # One image's scoring is over a hundred small operations, so each Python call in between shows.
     exp, log, sqrt, abs, floor = np.exp, np.log, np.sqrt, np.abs, np.floor
 
-    def clip(self, x: Tensor, low: float, high: float) -> Tensor:
+    def clip(self, x: Tensor, low: float, high: float | Array) -> Tensor:
         return np.minimum(np.maximum(x, low), high)
 
     def sum(self, x: Tensor) -> Tensor:
@@ -110,6 +113,9 @@ class NumpyOps:
 
     def count_below(self, ascending: Array, x: Tensor) -> Tensor:
         return ascending.searchsorted(x)
+
+    def first_above(self, x: Tensor, bars: Array) -> Tensor:
+        return (x > bars).argmax(-1)
 
     def where_zero(self, test: Tensor, x: Tensor, otherwise: float) -> Tensor:
         return np.where(test == 0, x, np.float32(otherwise))

@@ -27,6 +27,8 @@ _MOST_RISE = 0.9
 _RARE = 0.2
 # Fewer far frames than this may be chance.
 _FEWEST_FAR_FRAMES = 3
+# Below 1, since a few hundred frames give the mean only roughly.
+_MOST_MEAN_ODDS = 0.7
 
 
 def threshold_from(
@@ -35,17 +37,19 @@ def threshold_from(
     """Return the threshold, and the reason for each file that was skipped."""
     brightest: list[int] = []
 
-    def work(chunk: list[Prepared]) -> Iterator[tuple[Features[Array], Array, float, float]]:
+    def work(chunk: list[Prepared]) -> Iterator[tuple[Features[Array], Array, float, float, Array]]:
         brightest.extend(item.brightest for item in chunk if item.brightest is not None)
         inputs = [item.pixels for item in chunk]
         judged, cells = judge(inputs), layouts(inputs)
         features = network.features_among(judged)
+        evidence = judged.get("camera_evidence", np.empty((len(chunk), 0)))
         for row in range(len(chunk)):
             yield (
                 features.take(slice(row, row + 1)),
                 cells[row],
                 judged["score"][row],
                 judged["p_value"][row],
+                evidence[row],
             )
 
     results = list(map_prepared(work, dataset.samples, network.recipe, network.chunk_size, bgr=bgr))
@@ -53,7 +57,7 @@ def threshold_from(
     frames = [result for result in results if not isinstance(result, Skipped)]
     check_enough(dataset.name, len(frames), len(frames), rate)
     check_range_is_used(dataset.name, brightest)
-    parts, cells, scores, p_values = zip(*frames, strict=True)
+    parts, cells, scores, p_values, evidence = zip(*frames, strict=True)
     features = join(parts)
     if not features.finite().all():
         raise InputError(f"{dataset.name} holds inputs that give NaN or infinite activations.")
@@ -64,7 +68,13 @@ def threshold_from(
     _refuse_other_images(dataset.name, old_p_values)
     check_enough(dataset.name, len(frames), distinct, rate)
     _refuse_junk_among_them(dataset.name, ascending, old_p_values, rate)
-    return Threshold(ascending, distinct), skipped
+    return Threshold(ascending, distinct, _allowances(np.stack(evidence)[rows])), skipped
+
+
+def _allowances(evidence: Array) -> tuple[float, ...]:
+    """What to take off each fault's evidence, so that these frames' mean odds stay low."""
+    excess = np.log(np.exp(evidence).mean(axis=0) / _MOST_MEAN_ODDS)
+    return tuple(np.maximum(excess, 0).tolist())
 
 
 def _refuse_other_images(name: str, p_values: Array) -> None:

@@ -19,6 +19,8 @@ class Threshold:
 
     scores: Array = stored("scores")  # ascending, from scorers that were not fitted on these inputs
     scenes: int = stored("scenes")  # how many of the inputs were independent
+    # After a reset: how much the site's good frames speak for each fault of a camera.
+    camera_allowances: tuple[float, ...] = stored("camera_allowances", default=())
 
     @cached_property
     def _p_values(self) -> Array:

@@ -31,7 +31,10 @@ def test_formats_agree_with_the_detector(calibrated, photos, command):
         csv.DictReader(io.StringIO(text["csv"])),
         map(json.loads, text["jsonl"].splitlines()),
     ):
-        assert [float(row["score"]) for row in rows] == pytest.approx(expected.score, abs=1e-3)
+        scores, reasons = zip(*((float(row["score"]), row["reason"]) for row in rows), strict=True)
+        assert scores == pytest.approx(expected.score, abs=1e-3)
+        assert list(reasons) == expected.reason.tolist()
+    assert text["table"].splitlines()[-1].split()[:2] == ["OOD", "noisy"]
     assert [
         line.startswith("OOD") for line in text["table"].splitlines()[1:]
     ] == expected.is_ood.tolist()
@@ -56,7 +59,7 @@ def test_names_stay_text(calibrated, tmp_path, command, monkeypatch):
 def test_the_summary(calibrated, tmp_path, command):
     out = command("runtime", calibrated, save_folder(tmp_path, noise(10)), "--summary")[1]
     assert "10 of 10: 100.0% (95% interval 72.2% to 100.0%)" in out
-    assert re.search(r"expected +5.0%.*\nmain reason +\S+, in \d+%.*\ntime +[\d.]+ ms", out)
+    assert re.search(r"expected +5.0%.*\nreason +noisy: 10 \(100%\)\ntime +[\d.]+ ms", out)
 
 
 def test_the_interval_is_wilsons():

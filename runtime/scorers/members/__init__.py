@@ -7,6 +7,7 @@ from runtime.scorers.members import (  # noqa: F401
     class_angle,
     density,
     discriminants,
+    known_outliers,
     logit_angle,
     margin,
     taps,

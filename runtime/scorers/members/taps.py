@@ -1,4 +1,4 @@
-"""The members that compare `early` or `deep` with the calibration images, under one Gaussian."""
+"""The members that compare a feature with the calibration images, under one Gaussian."""
 
 from dataclasses import dataclass
 
