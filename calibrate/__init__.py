@@ -6,16 +6,28 @@ from calibrate.options import Options
 from runtime.errors import import_lazily
 
 if TYPE_CHECKING:
-    from calibrate.pipeline import calibrate, check_false_alarms
+    from calibrate.evaluation.existing import check_false_alarms, evaluate
+    from calibrate.evaluation.measure import Evaluation
+    from calibrate.pipeline import calibrate
     from calibrate.result import Calibrated
     from calibrate.standalone.compiler import write_standalone
 
-__all__ = ["Calibrated", "Options", "calibrate", "check_false_alarms", "write_standalone"]
+__all__ = [
+    "Calibrated",
+    "Evaluation",
+    "Options",
+    "calibrate",
+    "check_false_alarms",
+    "evaluate",
+    "write_standalone",
+]
 
 _MODULE_OF = {
     "Calibrated": "calibrate.result",
     "calibrate": "calibrate.pipeline",
-    "check_false_alarms": "calibrate.pipeline",
+    "check_false_alarms": "calibrate.evaluation.existing",
+    "evaluate": "calibrate.evaluation.existing",
+    "Evaluation": "calibrate.evaluation.measure",
     "write_standalone": "calibrate.standalone.compiler",
 }
 

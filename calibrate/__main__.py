@@ -4,17 +4,12 @@ import argparse
 import shlex
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from runtime.cli.command import run_command
+from runtime.cli.command import add_version_option, run_command
 from runtime.inputs.recipes import parse_size
-
-if TYPE_CHECKING:
-    from calibrate.result import Calibrated
 
 # The exit status of a calibration that works, but has problems. 1 is a refusal, and 2 argparse's.
 DO_NOT_SHIP = 3
-_MOST_NAMED = 20
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,24 +17,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = vars(parser.parse_args(argv))
     network, data = options.pop("network"), options.pop("data")
-    if data is None and "check" not in options:
+    if data is None and not options.keys() & {"check", "check_ood"}:
         parser.error("give DATA, a folder or .npz of in-distribution images")
 
     def work() -> int:
-        from calibrate.pipeline import calibrate, check_existing
+        from calibrate.evaluation.existing import evaluate
+        from calibrate.pipeline import calibrate
+        from calibrate.printing import calibration_lines, evaluation_lines
 
         if "frame_size" in options:
             options["frame_size"] = parse_size(options["frame_size"])
         if data is None:
-            recording = options.pop("check")
-            checked, problems = check_existing(network, recording, progress=True, **options)
-            _print_each("WARNING", problems)
-            _print_each("skipped", checked.skipped)
-            rate = checked.false_alarms
-            print(f"False alarms on {rate.count} images: {rate}")
+            evaluation = evaluate(network, progress=True, **options)
+            print(*evaluation_lines(evaluation), sep="\n")
+            problems = evaluation.problems
         else:
             result = calibrate(network, data, progress=True, **options)
-            _print(result)
+            print(*calibration_lines(result), sep="\n")
             problems = result.problems
             if not problems:
                 print(f"Next: python -m runtime {shlex.quote(str(result.standalone))} PHOTOS/")
@@ -57,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         "more images like those in deployment, which the network was not trained on.",
         argument_default=argparse.SUPPRESS,
     )
+    add_version_option(parser)
     add = parser.add_argument
     add("network", help="NAME.onnx, from export")
     add(
@@ -69,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         help="fused (the default), cdr-mahalanobis, cdr-kde, bn-logistic, bn-one-class, msp, "
         "energy, mahalanobis, gem, knn or gradnorm",
     )
-    add("--ood", action="append", metavar="DATA", help="outliers to fit and test on; may repeat")
+    add("--ood", action="append", metavar="DATA", help="outliers to learn from; may repeat")
     add(
         "--accept",
         action="append",
@@ -79,8 +74,10 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--check",
         metavar="DATA",
-        help="a separate recording to measure false alarms on; alone, it checks NAME.ood.npz",
+        help="good images to test on, never to learn from; without DATA, it tests NAME.ood.npz",
     )
+    add("--check-ood", action="append", metavar="DATA", help="outliers to test on so; may repeat")
+    add("--json", metavar="FILE", help="write what --check and --check-ood measure here too")
     add("--frame-size", metavar="WxH", help="the standalone file resizes frames of this size")
     add("--frame-bgr", action="store_true", help="the standalone file takes BGR frames")
     add("--flag-camera-changes", action="store_true", help="flag dimming, blur and compression")
@@ -89,35 +86,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--keep-normalisation", action="store_true", help="do not check the preprocessing")
     add("--device", help="cpu (the default), cuda or cuda:N")
     return parser
-
-
-def _print_each(label: str, texts: list[str]) -> None:
-    for text in texts:
-        print(f"{label:<14}{text}")
-
-
-def _print(result: "Calibrated") -> None:
-    _print_each("WARNING", result.problems)
-    _print_each("skipped", result.skipped)
-    _print_each("set aside", result.set_aside[:_MOST_NAMED])
-    if len(result.set_aside) > _MOST_NAMED:
-        _print_each("", [f"and {len(result.set_aside) - _MOST_NAMED} more, which the report names"])
-    images = f"{result.images} images"
-    if result.scenes < result.images:
-        images += f", about {result.scenes} distinct scenes"
-    images += "; no labels" if result.accuracy is None else f"; accuracy {result.accuracy:.1%}"
-    if result.accepted:
-        images += f"; and on {result.accepted} from --accept"
-    _print_each("fitted", [f"{result.scorer} on {images}"])
-    _print_each("false alarms", [f"expect {result.expected_false_alarms},"])
-    _print_each("", ["if the network was not trained on these images"])
-    if checked := result.checked_false_alarms:
-        _print_each("checked", [f"{checked} on {checked.count} separate images"])
-    for name, rate in result.detected.get(result.scorer, {}).items():
-        energy = result.detected["energy"][name].share
-        _print_each("detected", [f"{rate.share:.1%} of {name} (energy: {energy:.1%})"])
-    _print_each("note", result.notes)
-    print(f"\nWrote {result.calibration}, {result.standalone} and the report, {result.report}.")
 
 
 if __name__ == "__main__":

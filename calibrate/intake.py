@@ -40,6 +40,8 @@ class Intake:
     set_aside, scenes_set_aside: DATA's images that stand far outside the rest, and their scenes.
     vouched: which of `images` --accept holds, whether or not DATA does too.
     classes: the network's class names, or if it has none, those that the labels give.
+    outlier_names: the short name of each --ood set, by its kind in `fit_set.outliers`.
+    taught: the digests of the images of --ood and --accept.
     """
 
     images: Extraction
@@ -50,10 +52,8 @@ class Intake:
     classes: list[str]
     notes: list[str]
     skipped: list[str]
-
-    @property
-    def vouched_digests(self) -> set[bytes]:
-        return {self.images.records[row].digest for row in np.flatnonzero(self.vouched)}
+    outlier_names: dict[str, str]
+    taught: Array
 
 
 def take_in(network: Network, sets: DataSets, scorers: list[str], options: Options) -> Intake:
@@ -61,7 +61,9 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
     name, rate = sets.good.name, options.false_alarm_rate
     if sets.good.size is not None:
         check_enough(name, sets.good.size, sets.good.size, rate)
-    images, accepted, vouched = _read(network, sets, options)
+    outliers = [extract(network, item, options.progress) for item in sets.outliers.values()]
+    own, overlap_notes = _read_own(network, sets, outliers, options)
+    images, accepted, vouched = _with_accepted(network, own, sets, options)
     scenes = group_scenes(images.features, images.layouts, options.independent)
     own_rows = np.flatnonzero(~accepted)
     check_enough(name, len(own_rows), len(np.unique(scenes[own_rows])), rate)
@@ -87,26 +89,62 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
     fit_set = with_copies(found, network, sources, _plan(scorers, options), options.progress)
     if options.flag_camera_changes:
         fit_set = replace(fit_set, corrupted=fit_set.corrupted.followed_by(fit_set.changed))
-    outliers = [extract(network, item, options.progress) for item in sets.outliers]
+    kinds = _numbered([item.name for item in sets.outliers.values()])
     if outliers:
-        fit_set = _with_outliers(fit_set, [item.name for item in sets.outliers], outliers, options)
-    skipped = [reason for item in (images, *outliers) for reason in item.skipped]
-    intake = Intake(
-        images, fit_set, set_aside, scenes[junk], vouched[sound], classes, notes, skipped
-    )
+        fit_set = _with_outliers(fit_set, kinds, outliers, options)
+    vouched_digests = images.digests[vouched[sound]]
     for item in outliers:
-        item.refuse_any_of(intake.vouched_digests, "--ood")
-    return intake
+        _refuse_accepted_outliers(item, vouched_digests)
+    return Intake(
+        images,
+        fit_set,
+        set_aside,
+        scenes[junk],
+        vouched[sound],
+        classes,
+        overlap_notes + notes,
+        skipped=[reason for item in (images, *outliers) for reason in item.skipped],
+        outlier_names=dict(zip(kinds, sets.outliers, strict=True)),
+        taught=np.concatenate([vouched_digests, *(item.digests for item in outliers)]),
+    )
 
 
-def _read(network: Network, sets: DataSets, options: Options) -> tuple[Extraction, Array, Array]:
+def _numbered(names: list[str]) -> list[str]:
+    return [f"{name} {i + 1}" if names.count(name) > 1 else name for i, name in enumerate(names)]
+
+
+def _refuse_accepted_outliers(outliers: Extraction, accepted: Array) -> None:
+    both = np.flatnonzero(np.isin(outliers.digests, accepted))
+    if len(both):
+        more = f" and {len(both) - 1} more" if len(both) > 1 else ""
+        raise InputError(
+            f"--ood and --accept both hold {outliers.records[both[0]].name}{more}. "
+            "Give separate images."
+        )
+
+
+def _read_own(
+    network: Network, sets: DataSets, outliers: list[Extraction], options: Options
+) -> tuple[Extraction, list[str]]:
+    """Return DATA without the images that --ood holds too, and a note if there were any."""
+    own = extract(network, sets.good, options.progress, keep=True)
+    if options.ignore_labels:
+        own = own.without_labels()
+    digests = own.digests
+    is_outlier = np.isin(digests, np.concatenate([digests[:0], *(x.digests for x in outliers)]))
+    if is_outlier.all():
+        raise InputError(f"--ood holds every image of {sets.good.name}. Give separate images.")
+    note = f"{is_outlier.sum()} images of {sets.good.name} are in --ood too, and count as outliers."
+    return own.take(np.flatnonzero(~is_outlier)), [note] if is_outlier.any() else []
+
+
+def _with_accepted(
+    network: Network, own: Extraction, sets: DataSets, options: Options
+) -> tuple[Extraction, Array, Array]:
     """Return all images, which come from --accept alone, and which --accept holds.
 
     An accepted image that DATA holds too is a sample like any other, and counts as one of DATA's.
     """
-    own = extract(network, sets.good, options.progress, keep=True)
-    if options.ignore_labels:
-        own = own.without_labels()
     further, vouched_digests = [], set()
     known = {record.digest for record in own.records}
     for dataset in sets.accepted:
@@ -156,7 +194,6 @@ def _plan(scorers: list[str], options: Options) -> Plan:
 def _with_outliers(
     fit_set: FitSet, names: list[str], outliers: list[Extraction], options: Options
 ) -> FitSet:
-    names = [f"{name} {i + 1}" if names.count(name) > 1 else name for i, name in enumerate(names)]
     features = join([item.features for item in outliers])
     layouts = np.vstack([item.layouts for item in outliers])
     scenes = group_scenes(features, layouts, options.independent)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runtime.inputs.data import Data
+from runtime.system.files import StrPath
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Options:
 
     scorer: "fused", or another name from docs/scorers.md.
     false_alarm_rate: the share of in-distribution inputs to flag.
-    ood: a list of outlier sets, to fit on and to measure detection on.
+    ood: a list of outlier sets to learn from.
     accept: a list of sets of images that were flagged or set aside, but are good.
     check: in-distribution inputs from a separate recording, to measure false alarms on.
     frame_size: (width, height) of the frames that the standalone file should resize itself.
@@ -23,6 +24,8 @@ class Options:
     keep_normalisation: do not check the network's preprocessing against the images.
     device: "cpu", "cuda" or "cuda:N".
     progress: show progress bars on standard error.
+    check_ood: a list of outlier sets to measure detection on, and never to learn from.
+    json: a file to write the measurements of `check` and `check_ood` to.
     """
 
     scorer: str = "fused"
@@ -38,3 +41,5 @@ class Options:
     device: str = "cpu"
     progress: bool = False
     accept: Sequence[Data] = ()
+    check_ood: Sequence[Data] = ()
+    json: StrPath | None = None

@@ -1,14 +1,17 @@
 """Fit a scorer and its threshold, and write the calibration, the standalone file and the report."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from calibrate.checks.findings import excess_alarms
-from calibrate.checks.rates import Rate
-from calibrate.checks.recording import Checked, check_recording
-from calibrate.features.data_sets import as_list, open_data_sets, paths_among
+from calibrate.assemble import assemble
+from calibrate.evaluation.changes import calibration_in_place, compare, forgotten_note
+from calibrate.evaluation.checked import read_checked
+from calibrate.evaluation.measure import measure
+from calibrate.features.data_sets import as_list, open_data_sets
+from calibrate.files import check_outputs, open_network
 from calibrate.intake import Intake, take_in
 from calibrate.methods import METHODS
 from calibrate.methods.crossfit import Fitted, cross_fit
@@ -18,17 +21,15 @@ from calibrate.result import Calibrated, summarise
 from calibrate.standalone.compiler import check_frames, compile_standalone
 from runtime.arrays import Array
 from runtime.calibration import Frames
-from runtime.engine.backend import Device
 from runtime.engine.network import Network
 from runtime.errors import InputError
-from runtime.formats.calibration_file import dump_calibration, load_calibration
-from runtime.inputs.data import Data, open_data
-from runtime.system.files import StrPath, check_writable, companion, write_files
-from runtime.thresholds.threshold import check_supported, inputs_needed
+from runtime.formats.calibration_file import dump_calibration
+from runtime.inputs.data import Data
+from runtime.system.files import StrPath, write_files
+from runtime.thresholds.threshold import inputs_needed
 
 # How many images the standalone file is checked on. Reduced precision rounds each differently.
 _EXAMPLES = {"fp32": 8, "fp16": 64, "int8": 64}
-_CHECK_OPTIONS = {"false_alarm_rate", "independent", "device", "progress"}
 
 
 def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
@@ -44,15 +45,12 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     """
     settings = Options(**options)
     inputs_needed(settings.false_alarm_rate)
-    opened = _open(network, settings)
+    opened = open_network(network, settings)
     names = _scorers(opened, settings)
     frames = Frames(tuple(map(int, np.ravel(settings.frame_size or ()))), settings.frame_bgr)
     check_frames(opened.info.recipe, frames)
     _check_camera_changes(opened, settings)
-    further = [settings.check, *as_list(settings.ood), *as_list(settings.accept)]
-    inputs = paths_among([network, data, *further])
-    for kind in ("npz", "onnx", "html"):
-        check_writable(companion(opened.path, kind), inputs)
+    check_outputs(opened.path, data, settings)
     sets = open_data_sets(data, settings, opened.info.classes)
 
     intake = take_in(opened, sets, names, settings)
@@ -60,49 +58,33 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     chosen = fitted[settings.scorer]
     if not np.isfinite(chosen.threshold.scores).all():
         raise InputError(f"{settings.scorer} overflows on this network. Try another --scorer.")
-    calibration = chosen.calibration(settings.false_alarm_rate, opened.hash, frames)
-    if intake.classes != opened.info.classes:
-        calibration = replace(calibration, classes=tuple(intake.classes))
-        opened.name_classes(intake.classes)
-    checked = None
-    if sets.check:
-        checked = check_recording(opened, calibration, sets.check, settings, intake.vouched_digests)
-    result = summarise(opened, intake, fitted, checked, settings)
+    rate = settings.false_alarm_rate
+    calibration = replace(
+        assemble(intake.fit_set, chosen, rate, opened.hash, intake.outlier_names),
+        frames=frames,
+        classes=() if intake.classes == opened.info.classes else tuple(intake.classes),
+        learnt=intake.images.digests,
+        taught=intake.taught,
+    )
+    opened.name_classes(calibration.classes)
+    checked = read_checked(opened, calibration, sets.check, settings)
+    evaluation = measure(calibration, checked, opened.info.classes) if sets.check.any else None
+    result = summarise(opened, intake, fitted, evaluation, settings)
+    if replaced := calibration_in_place(opened):
+        result.changes.extend(compare(replaced, calibration, intake, checked))
+        result.notes.extend(filter(None, [forgotten_note(replaced, calibration)]))
 
     examples = _examples(intake, chosen, _EXAMPLES[opened.info.precision])
     report = render_report(result, opened, intake, chosen, settings)
-    write_files(
-        {
-            result.calibration: dump_calibration(calibration),
-            result.standalone: compile_standalone(opened, calibration, examples),
-            result.report: report.encode(errors="replace"),
-        }
-    )
+    files = {
+        result.calibration: dump_calibration(calibration),
+        result.standalone: compile_standalone(opened, calibration, examples),
+        result.report: report.encode(errors="replace"),
+    }
+    if evaluation and settings.json is not None:
+        files[Path(settings.json)] = evaluation.to_json()
+    write_files(files)
     return result
-
-
-def check_false_alarms(network: StrPath, data: Data, **options: Any) -> tuple[Rate, list[str]]:
-    """Return an existing calibration's false alarms on good `data`, and the files skipped."""
-    checked, _ = check_existing(network, data, **options)
-    return checked.false_alarms, checked.skipped
-
-
-def check_existing(network: StrPath, data: Data, **options: Any) -> tuple[Checked, list[str]]:
-    """Return how NAME.ood.npz does on good `data`, and the reasons not to ship it."""
-    settings = Options(**options)
-    for name in sorted(options.keys() - _CHECK_OPTIONS):
-        if options[name] is not None and options[name] is not False:
-            raise InputError(
-                f"--{name.replace('_', '-')} applies to a new calibration, not to checking one. "
-                "Give DATA too, or leave it out."
-            )
-    opened = _open(network, settings)
-    calibration = load_calibration(companion(opened.path, "npz"), opened.path, opened.hash)
-    if "false_alarm_rate" in options:
-        check_supported(settings.false_alarm_rate, calibration.threshold.scenes)
-        calibration = replace(calibration, false_alarm_rate=settings.false_alarm_rate)
-    checked = check_recording(opened, calibration, open_data(data), settings)
-    return checked, excess_alarms(calibration.false_alarm_rate, checked.false_alarms)
 
 
 def _examples(intake: Intake, fitted: Fitted, count: int) -> list[Array]:
@@ -128,13 +110,6 @@ def _check_camera_changes(network: Network, options: Options) -> None:
             "With --ood, bn-logistic learns from those outliers alone. "
             "Use --scorer fused, or leave out --flag-camera-changes or --ood."
         )
-
-
-def _open(path: StrPath, options: Options) -> Network:
-    network = Network(path, Device(options.device, threads=1))
-    if network.standalone:
-        raise InputError(f"{path} is a standalone detector. Calibrate its network, NAME.onnx.")
-    return network
 
 
 def _scorers(network: Network, options: Options) -> list[str]:

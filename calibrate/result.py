@@ -6,7 +6,8 @@ from pathlib import Path
 from calibrate.checks import findings
 from calibrate.checks.long_scenes import long_scenes_note
 from calibrate.checks.rates import Rate, expected_rate, rates_by_class, rates_by_kind
-from calibrate.checks.recording import Checked
+from calibrate.evaluation.changes import Change
+from calibrate.evaluation.measure import Evaluation
 from calibrate.intake import Intake
 from calibrate.methods.crossfit import Fitted
 from calibrate.options import Options
@@ -42,13 +43,17 @@ class Calibrated:
     set_aside: list[str]
     # How many images came from `accept` alone.
     accepted: int
+    # What `check` and `check_ood` measured, if either was given.
+    evaluation: Evaluation | None
+    # How each set fares against the calibration that this one replaced, if there was one.
+    changes: list[Change]
 
 
 def summarise(
     network: Network,
     intake: Intake,
     fitted: dict[str, Fitted],
-    checked: Checked | None,
+    evaluation: Evaluation | None,
     options: Options,
 ) -> Calibrated:
     """Collect the result. `fitted` holds the chosen scorer, and any that it is compared with."""
@@ -58,10 +63,11 @@ def summarise(
     detected = {name: rates_by_kind(f, fit_set, "outliers", rate) for name, f in fitted.items()}
     classes, by_class = network.info.classes, rates_by_class(chosen, fit_set, rate)
     vouched_scores = score_all(chosen.scorer, fit_set.features.take(intake.vouched))
-    measured = checked.false_alarms if checked else None
+    held_out = {short: detected[chosen.name][kind] for kind, short in intake.outlier_names.items()}
     unwanted_changes = {} if options.flag_camera_changes else changes
     notes = [
         *intake.notes,
+        *(evaluation.notes if evaluation else []),
         findings.set_aside_note(len(intake.set_aside)),
         findings.still_flagged_note(chosen.flags(vouched_scores, rate)),
         long_scenes_note(intake, chosen, rate),
@@ -82,13 +88,15 @@ def summarise(
         scenes=threshold.scenes,
         accuracy=findings.accuracy(fit_set),
         expected_false_alarms=expected_rate(rate, len(threshold.scores), threshold.scenes),
-        checked_false_alarms=measured,
+        checked_false_alarms=evaluation.chosen.detector.false_alarms if evaluation else None,
         detected=detected if len(fit_set.outliers) else {},
         corruptions={kind: share for kind, share in corruptions.items() if kind not in changes},
         camera_changes=changes,
-        problems=findings.excess_alarms(rate, measured),
+        problems=(evaluation.problems if evaluation else []) + findings.at_chance(rate, held_out),
         notes=[note for note in notes if note],
-        skipped=intake.skipped + (checked.skipped if checked else []),
+        skipped=intake.skipped + (evaluation.skipped if evaluation else []),
         set_aside=[record.name for record in intake.set_aside.records],
         accepted=accepted,
+        evaluation=evaluation,
+        changes=[],
     )

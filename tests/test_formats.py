@@ -51,6 +51,17 @@ def test_stored_standalone(python, folder):
     assert_same(got, EXPECTED[folder]["fused"])
 
 
+@pytest.mark.parametrize("name", ["net.onnx", "net.ood.onnx"])
+def test_stored_reasons_and_alarms(python, name):
+    folder = V2 / "taught"
+    expected = json.loads((folder / "expected.json").read_text())
+    got = verdicts(python, name, "images.npz", folder=folder)
+    assert_same(got, expected["verdicts"])
+    assert [row["reason"] for row in got] == [row["reason"] for row in expected["verdicts"]]
+    alarms = verdicts(python, name, "images.npz", "--monitor", folder=folder)
+    assert [[row["event"], row["reason"]] for row in alarms] == expected["alarms"]
+
+
 def test_stored_site_threshold(python):
     arguments = ("fused.ood.onnx", "images.npz", "--calibration", "site.npz")
     assert_same(verdicts(python, *arguments, folder=V2), EXPECTED[V2]["site"])

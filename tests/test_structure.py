@@ -15,29 +15,40 @@ from calibrate.methods import METHODS
 from calibrate.methods.members import MEMBERS
 from export.options import TARGETS
 from export.targets import PASSES
+from runtime.formats.migrations import FORMAT_VERSION
+from runtime.version import VERSION
 from tests.tools import ROOT
 
 PUBLIC = {
-    "runtime": "Detector InputError Verdict Verdicts",
+    "runtime": "Alarm Detector InputError Monitor Seen Verdict Verdicts",
     "export": "Exported Options export",
-    "calibrate": "Calibrated Options calibrate check_false_alarms write_standalone",
+    "calibrate": "Calibrated Evaluation Options calibrate check_false_alarms evaluate "
+    "write_standalone",
 }
-VERDICT = "label class_name confidence score p_value is_ood member_p_values"
+VERDICT = "label class_name confidence score p_value is_ood member_p_values reason"
 FIELDS = {
     runtime.Verdict: VERDICT,
     runtime.Verdicts: VERDICT,
     export.Options: "arch mean std bgr size resize crop_fraction interpolation bit_depth classes "
-    "weights logits trust bn_layers bn_deepest precision data target winograd",
+    "weights logits trust bn_layers bn_deepest precision data target winograd companion "
+    "companion_size",
     export.Exported: "path info latent_size assumed self_check_error precision_change notes "
     "tap_size stated found",
     calibrate.Options: "scorer false_alarm_rate ood check frame_size frame_bgr flag_camera_changes "
-    "independent ignore_labels keep_normalisation device progress accept",
+    "independent ignore_labels keep_normalisation device progress accept check_ood json",
     calibrate.Calibrated: "calibration standalone report scorer false_alarm_rate images scenes "
     "accuracy expected_false_alarms checked_false_alarms detected corruptions camera_changes "
-    "problems notes skipped set_aside accepted",
+    "problems notes skipped set_aside accepted evaluation changes",
+    calibrate.Evaluation: "false_alarm_rate rates accuracy by_class problems notes skipped",
+    runtime.Alarm: "kind reason since_frame since_time",
+    runtime.Seen: "verdict alarm started ended new_scene",
 }
 PARAMETERS = {
-    runtime.Detector: "network calibration device threads channel_order false_alarm_rate providers",
+    runtime.Detector: "network calibration device threads channel_order false_alarm_rate providers "
+    "save_flagged most_saved",
+    runtime.Monitor: "detector false_alarm_every",
+    runtime.Monitor.update: "self frame time",
+    calibrate.evaluate: "network options",
     runtime.Detector.detect: "self image",
     runtime.Detector.detect_batch: "self images",
     runtime.Detector.scan: "self data workers",
@@ -82,7 +93,14 @@ def test_each_keyword_argument_is_an_option_of_the_command(package, command, cap
     assert {name for name in names if f"--{name.replace('_', '-')}" not in usage} <= {"progress"}
 
 
-EDGE = {"runtime", "numpy", "PIL", "onnxruntime"}
+@pytest.mark.parametrize("package", [*PUBLIC, "benchmarks"])
+def test_each_command_tells_its_version(package, command, capsys):
+    with pytest.raises(SystemExit):
+        command(package, "--version")
+    assert capsys.readouterr().out == f"oodgate {VERSION}, file format {FORMAT_VERSION}\n"
+
+
+EDGE = {"runtime", "numpy", "PIL", "onnxruntime", "av"}
 GRAPHS = EDGE | {"export", "onnx", "onnx_ir", "onnxscript", "scipy", "yaml"}
 TORCH = {"torch", "torchvision", "timm", "safetensors", "transformers"}
 # By folder. The longest that holds a file counts.

@@ -16,6 +16,8 @@ _EXCESS_IN_A_CLASS, _SURELY_IN_A_CLASS = 2, 1.3
 # So is one with fewer scenes than this, and than this share of the largest class's.
 _ENOUGH_OF_A_CLASS, _RARE_SHARE = 20, 0.15
 _MOST_CLASSES_NAMED = 10
+# A set of which this share is flagged is not at chance, however few its images are.
+_CLEARLY_CAUGHT = 0.5
 
 
 def accuracy(fit_set: FitSet) -> float | None:
@@ -34,6 +36,27 @@ def excess_alarms(rate: float, checked: Rate | None) -> list[str]:
     return [
         f"The separate recording raises {checked.share:.1%} false alarms, not {rate:.1%}. "
         "Add images like it to the calibration, or reset the threshold on site."
+    ]
+
+
+def too_few_alarms(rate: float, checked: Rate | None) -> list[str]:
+    """Return a note, if --check measured so few false alarms that it is hardly a test."""
+    if checked is None or checked.high >= rate / 2:
+        return []
+    return [
+        f"--check raises only {checked.share:.1%} false alarms, where {rate:.1%} are expected. It "
+        "may show the calibration's own scenes, or images that the network was trained on."
+    ]
+
+
+def at_chance(false_alarms: float, caught: dict[str, Rate]) -> list[str]:
+    """Return a reason not to ship for each set that is not surely flagged more than good images."""
+    return [
+        f"It cannot tell {name} from good images: it flags {rate.share:.1%} of those "
+        f"{rate.count} outliers, and {false_alarms:.1%} of good images. If they are outliers, "
+        "try more of them as --ood, or export with a --companion."
+        for name, rate in caught.items()
+        if rate.low <= false_alarms and rate.share < _CLEARLY_CAUGHT
     ]
 
 

@@ -50,7 +50,11 @@ def rates_by_class(fitted: Fitted, fit_set: FitSet, rate: float) -> dict[int, Ra
     """Return the held-out false alarms of each class that has images, the surest excess first."""
     rows = fit_set.counted_rows
     flags = fitted.flags(fitted.held_out["images"][rows], rate)
-    labels, scenes = fit_set.labels[rows], fit_set.scenes[rows]
+    return rates_by_label(flags, fit_set.labels[rows], fit_set.scenes[rows])
+
+
+def rates_by_label(flags: Array, labels: Array, scenes: Array) -> dict[int, Rate]:
+    """Return the share that is flagged under each label, the surest excess first."""
     rates = {
         int(c): Rate.of(flags[labels == c], len(np.unique(scenes[labels == c])))
         for c in np.unique(labels)

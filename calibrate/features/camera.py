@@ -12,6 +12,8 @@ from runtime.inputs.pixels import to_picture, to_pixels
 
 Random = np.random.Generator
 _SMALLEST_DETAILED_SIDE = 96
+DRIFT = "drift and sensor noise"
+_DRIFT_SHARE, _SENSOR_NOISE = 0.04, 2
 Changes = dict[str, Callable[[Array], Array]]
 # The smooth filters are much alike, so the one that is not is drawn more often.
 _FILTERS = (*Image.Resampling, Image.Resampling.NEAREST, Image.Resampling.NEAREST)
@@ -51,6 +53,17 @@ def add_noise(pixels: Array, sigma: float, random: Random) -> Array:
     return np.asarray(np.clip(pixels + np.float32(sigma) * noise + 0.5, 0, 255), np.uint8)
 
 
+def drift(pixels: Array) -> Array:
+    """Return a later frame of the same scene: moved a little, and with a sensor's noise."""
+    random = np.random.default_rng(int(pixels.sum()))
+    height, width = pixels.shape[:2]
+    y, x = (max(1, round(_DRIFT_SHARE * side)) for side in (height, width))
+    top, left = random.integers(0, 2, 2) * [2 * y, 2 * x]
+    padded = np.pad(pixels, [(y, y), (x, x), (0, 0)], "reflect")
+    moved = np.ascontiguousarray(padded[top : top + height, left : left + width])
+    return add_noise(moved, _SENSOR_NOISE, random) if shows_detail(pixels) else moved
+
+
 def shows_detail(pixels: Array) -> bool:
     """Return whether a camera's blur and compression reach the network.
 
@@ -63,6 +76,7 @@ def shows_detail(pixels: Array) -> bool:
 def harmless_changes(pixels: Array) -> Changes:
     """Return the mild changes that the report tries, on images of this size."""
     changes: Changes = {f"brightness {gain}": partial(expose, gain=gain) for gain in (0.8, 1.2)}
+    changes[DRIFT] = drift
     if shows_detail(pixels):
         changes["JPEG quality 75"] = partial(compress, quality=75)
         changes["nearest-neighbour resize"] = partial(resample, method=Image.Resampling.NEAREST)

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class Record:
     name: str
     label: Label
     thumbnail: bytes  # JPEG
-    digest: bytes  # of the prepared pixels
+    digest: int  # 64 bits of the prepared pixels' SHA-256
 
     @property
     def short_name(self) -> str:
@@ -67,6 +67,10 @@ class Extraction:
     def labels(self) -> list[Label]:
         return [record.label for record in self.records]
 
+    @property
+    def digests(self) -> Array:
+        return np.array([record.digest for record in self.records], np.uint64)
+
     def take(self, rows: Array) -> "Extraction":
         """Return these rows, which must be distinct and ascending."""
         if len(rows) == len(self):
@@ -78,15 +82,6 @@ class Extraction:
         }
         features, cells = self.features.take(rows), self.layouts[rows]
         return Extraction(features, cells, records, self.skipped, kept, originals)
-
-    def refuse_any_of(self, accepted: Collection[bytes], option: str) -> None:
-        """Refuse this set, which `option` gave, if it holds an image with an `accepted` digest."""
-        both = [record.name for record in self.records if record.digest in accepted]
-        if both:
-            raise InputError(
-                f"{option} and --accept both hold {both[0]}"
-                f"{f' and {len(both) - 1} more' if len(both) > 1 else ''}. Give separate images."
-            )
 
     def without_labels(self) -> "Extraction":
         """Return these rows, with every label unknown."""
@@ -164,9 +159,9 @@ def extract(
 
 
 def _record(item: Prepared, keep: bool) -> Record:
-    digest = hashlib.sha256(np.ascontiguousarray(item.pixels).data).digest()
+    digest = hashlib.sha256(np.ascontiguousarray(item.pixels).data).digest()[:8]
     thumbnail = _thumbnail(item.pixels) if keep and item.pixels.dtype == np.uint8 else b""
-    return Record(item.name, item.label, thumbnail, digest)
+    return Record(item.name, item.label, thumbnail, int.from_bytes(digest, "little"))
 
 
 def _thumbnail(pixels: Array) -> bytes:

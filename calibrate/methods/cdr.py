@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.covariance import ClassGaussians, as_points, latent_gaussians
 from calibrate.methods.method import Fit
-from calibrate.methods.temperatures import density_temperature, logit_temperature, spread_rows
+from calibrate.methods.temperatures import density_temperature, logit_temperature, search_rows
 from runtime.arrays import Array
 from runtime.scorers.cdr import CdrKde, CdrMahalanobis, Posterior
 
@@ -69,7 +69,7 @@ def mahalanobis_temperatures(
     fit_set: FitSet, gaussians: ClassGaussians, latent: Array
 ) -> Temperatures:
     """Run Algorithm 1 for these Gaussians, on the images' `latent`, [count, D]."""
-    rows = spread_rows(len(fit_set), _SEARCH_CELLS // len(gaussians.classes))
+    rows = search_rows(len(fit_set), _SEARCH_CELLS // len(gaussians.classes))
     halves = _half_distances(gaussians, latent[rows], gaussians.means)
     logit, log_posterior, own = _posterior(fit_set, rows)
     return Temperatures(logit, density_temperature(lambda t: -halves / t, log_posterior, own))
@@ -80,7 +80,7 @@ def kde_temperatures(fit_set: FitSet, most: int = MAX_REFERENCES) -> Temperature
     latent = fit_set.features.latent
     references, sizes = _references(fit_set.labels, most)
     starts = np.cumsum(sizes) - sizes
-    rows = spread_rows(len(fit_set), _SEARCH_CELLS // len(references))
+    rows = search_rows(len(fit_set), _SEARCH_CELLS // len(references))
     # A sample is left out of its own estimate, and so are the other frames of its scene.
     apart = fit_set.scenes[rows, None] != fit_set.scenes[references]
     counts = np.add.reduceat(apart.astype(int), starts, axis=1)

@@ -13,8 +13,6 @@ from calibrate.features.fit_set import FitSet
 from calibrate.methods import METHODS
 from calibrate.methods.method import HeldOut
 from runtime.arrays import Array
-from runtime.calibration import Calibration, Frames
-from runtime.formats.checksum import identify_fit
 from runtime.scorers import Scorer, score_all
 from runtime.scorers.ops import NUMPY
 from runtime.system.cores import cores
@@ -39,15 +37,6 @@ class Fitted:
     def flags(self, scores: Array, rate: float) -> Array:
         """Return which of these scores are flagged at this false-alarm rate."""
         return np.asarray(self.threshold.p_value(NUMPY, scores) <= rate)
-
-    def calibration(
-        self, rate: float, network_hash: str, frames: Frames | None = None
-    ) -> Calibration:
-        """Return what a calibration file holds of this fit."""
-        fit_id = identify_fit(network_hash, self.name, [self.threshold.scores])
-        return Calibration(
-            self.name, self.scorer, self.threshold, rate, network_hash, fit_id, frames or Frames()
-        )
 
 
 def assign_folds(labels: Array, scenes: Array) -> Array:

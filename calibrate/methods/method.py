@@ -26,6 +26,7 @@ class Method:
     """How one scorer is fitted.
 
     tune: settles temperatures and the like on all the images, and returns the fit for each fold.
+    description: what it looks at, in the report's words.
     finish: a last step, for a scorer that learns from its own held-out scores.
     needs_batch_norm: whether it cannot do without `bn_std`.
     uses_jitter: whether it learns from jittered copies.
@@ -33,6 +34,7 @@ class Method:
     """
 
     tune: Callable[[FitSet], Fit]
+    description: str
     finish: Finish = _as_fitted
     needs_batch_norm: bool = False
     uses_jitter: bool = False

@@ -9,32 +9,45 @@ from runtime.scorers.ops import NUMPY
 
 TAUGHT_MEMBER = "known-outliers"
 # The share of the false-alarm rate that the taught score may spend. The default keeps the rest.
-# It gets the larger one only if that clearly lowers the held-out outliers' mean root p-value.
-_SHARE, _CAUTIOUS_SHARE, _CLEAR_GAIN = 0.65, 0.3, 0.04
-# An outlier below this p-value is caught, and earns nothing more. Where the default catches this
-# share of them, there is nothing to teach.
-_CAUGHT, _NEARLY_ALL = 0.03, 0.95
+_SHARE, _CAUTIOUS_SHARE = 0.8, 0.3
+# The member counts this much beside the default, when both have the same spread on good images.
+_WEIGHT = 1.3
+# These are -log p. Under the default, an example below the first is a close call, and one above
+# the second is plain. Unknown classes that it had flagged had medians of 4 to 12, and far
+# outliers of 5 to 28.
+_CLOSE, _PLAIN = 5.3, 12
+# The full share needs this many close calls, or this share of the examples.
+_MANY, _LARGE_SHARE = 6, 0.1
+# It also needs the member to have learnt something: this median -log p on the held-out examples.
+# Ten images of an unknown class gave 2.3 or more.
+_LEARNT = 1.3
 
 
 def teach(default: Fused, inliers: Array, outliers: Array) -> Fused | Taught:
-    """Return the default with what was taught, or alone if it catches the outliers already.
+    """Return the default with what was taught, or alone if every example is plain to it.
 
-    Both arrays are held-out scores of [inputs, members].
+    Both arrays are held-out scores of [inputs, members]. Examples are often images that the
+    default has flagged, so that it catches them does not show that it catches their like.
     """
-    before = _p_values(default, inliers, outliers)
-    if np.mean(before <= _CAUGHT) >= _NEARLY_ALL:
+    column = default.member_names.index(TAUGHT_MEMBER)
+    by_default = _surprise(default.combine(NUMPY, inliers), default.combine(NUMPY, outliers))
+    if by_default.min() > _PLAIN:
         return default
-    taught = _joined(default, inliers, _SHARE)
-    gain = np.mean(np.sqrt(before) - np.sqrt(_p_values(taught, inliers, outliers)))
-    return taught if gain > _CLEAR_GAIN else _joined(default, inliers, _CAUTIOUS_SHARE)
+    is_needed = np.count_nonzero(by_default < _CLOSE) >= min(_MANY, _LARGE_SHARE * len(outliers))
+    has_learnt = np.median(_surprise(inliers[:, column], outliers[:, column])) > _LEARNT
+    return _joined(default, inliers, _SHARE if is_needed and has_learnt else _CAUTIOUS_SHARE)
+
+
+def _surprise(inliers: Array, scores: Array) -> Array:
+    """The -log p of each score."""
+    return np.asarray(np.interp(scores, knots_of(inliers[:, None])[0], -LOG_P))
 
 
 def _joined(default: Fused, inliers: Array, share: float) -> Taught:
     column = default.member_names.index(TAUGHT_MEMBER)
     own = default.combine(NUMPY, inliers)
-    # The two count equally, by their spread on good images.
     weights = np.zeros(inliers.shape[1], np.float32)
-    weights[column] = _spread(own) / _spread(inliers[:, column])
+    weights[column] = _WEIGHT * _spread(own) / _spread(inliers[:, column])
     own_knots, knots = knots_of(np.column_stack([own, own + inliers @ weights]))
     # The taught score counts as the default's does at these p-values, which differ by the odds.
     odds = (1 - share) / share
@@ -47,9 +60,3 @@ def _joined(default: Fused, inliers: Array, share: float) -> Taught:
 def _spread(scores: Array) -> float:
     middle, high = np.quantile(scores, [0.5, 0.9])
     return float(high - middle) + 1e-12
-
-
-def _p_values(scorer: Fused | Taught, inliers: Array, outliers: Array) -> Array:
-    ascending = np.sort(scorer.combine(NUMPY, inliers))
-    p_values = 1 - ascending.searchsorted(scorer.combine(NUMPY, outliers)) / len(ascending)
-    return np.asarray(np.maximum(p_values, _CAUGHT))

@@ -19,7 +19,7 @@ def logit_temperature(logits: Array, labels: Array) -> float:
     """Return the temperature under which the true labels are most likely, or else 1."""
     if np.count_nonzero(logits.argmax(axis=1) != labels) < _FEWEST_ERRORS:
         return 1.0
-    rows = spread_rows(len(labels), _MOST_LOGITS // logits.shape[1])
+    rows = search_rows(len(labels), _MOST_LOGITS // logits.shape[1])
     logits, labels = logits[rows].astype(np.float64), labels[rows]
 
     def loss(log_temperature: float) -> float:
@@ -60,6 +60,11 @@ def equation_3(log_density: Array, log_posterior: Array, own: Array) -> float:
     )
 
 
+def search_rows(count: int, most: int) -> Array:
+    """Return the rows that bound the time of a search, but enough of them to search on."""
+    return spread_rows(count, max(most, _FEWEST_ROWS))
+
+
 def spread_rows(count: int, most: int) -> Array:
-    """Return all rows, or about `most` evenly spread ones, which bounds the time of a search."""
-    return np.linspace(0, count - 1, min(count, max(most, _FEWEST_ROWS))).round().astype(int)
+    """Return all rows, or `most` evenly spread ones."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -1,74 +1,91 @@
 """Fill the report's template."""
 
+import shlex
 from base64 import b64encode
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibrate.checks.rates import rates_by_class
-from calibrate.features.extract import short_name
 from calibrate.intake import Intake
+from calibrate.methods import METHODS
 from calibrate.methods.crossfit import Fitted
 from calibrate.options import Options
-from calibrate.report.charts import batch_norm_profile, score_histograms
+from calibrate.report.charts import (
+    batch_norm_profile,
+    caught_against_false_alarms,
+    score_histogram,
+)
+from calibrate.report.galleries import unusual_pairs
 from calibrate.result import Calibrated
-from runtime.arrays import Array
 from runtime.engine.network import Network
-from runtime.scorers.ops import NUMPY
-
-_THUMBNAILS, _MOST_SET_ASIDE = 24, 96
-_CLASSES = 20
+from runtime.scorers.derived import BATCH_NORM
 
 
 def render_report(
     result: Calibrated, network: Network, intake: Intake, fitted: Fitted, options: Options
 ) -> str:
     """Return the page, which holds its charts and thumbnails and loads nothing."""
-    fit_set, images, classes = intake.fit_set, intake.images, network.info.classes
-    scores, rate = fitted.held_out["images"], result.false_alarm_rate
-    p_values = fitted.threshold.p_value(NUMPY, scores)
-    by_class = rates_by_class(fitted, fit_set, rate)
-    predicted = fit_set.features.logits.argmax(axis=1)
-    by_score = np.argsort(-scores)
-    by_score = by_score[~fit_set.accepted[by_score]]
-    unusual = [
-        (images.records[row], classes[predicted[row]], p_values[row])
-        for row in by_score[_first_of_each(fit_set.scenes[by_score])][:_THUMBNAILS]
-    ]
-    aside = intake.set_aside.records
-    shown_aside = [aside[row] for row in _first_of_each(intake.scenes_set_aside)[:_MOST_SET_ASIDE]]
-    groups = {
-        "calibration images": scores[fit_set.counted_rows],
-        "corrupted copies": fitted.held_out["corrupted"],
-        "outliers": fitted.held_out["outliers"],
-    }
-    profiles = {"calibration images": fit_set.features, "outliers": fit_set.outliers.features}
+    fit_set, classes, rate = intake.fit_set, network.info.classes, result.false_alarm_rate
+    evaluation = result.evaluation
+    held_out = {classes[c]: share for c, share in rates_by_class(fitted, fit_set, rate).items()}
+    unusual, set_aside = unusual_pairs(intake, fitted, rate)
+    curves = {}
+    if evaluation:
+        names = evaluation.chosen.detector.caught
+        curves = {name: caught_against_false_alarms(evaluation, name) for name in names}
+    profiles = []
+    if network.info.bn_layers:
+        sides = (fit_set.features, fit_set.outliers.features)
+        profiles = [batch_norm_profile(*sides, name) for name in BATCH_NORM]
     on_corruptions = result.scorer == "fused" or (
         result.scorer == "bn-logistic" and not result.detected
     )
 
-    environment = Environment(
-        loader=PackageLoader("calibrate.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters["percent"] = "{:.1%}".format
-    environment.filters["short"] = short_name
-    return environment.get_template("report.html").render(
+    template = _environment().get_template("report.html")
+    return template.render(
         result=result,
+        evaluation=evaluation,
         name=network.path.name,
         info=network.info,
-        histograms=score_histograms(groups, fitted.threshold.cutoff(rate)),
-        profile=batch_norm_profile(profiles) if network.info.bn_layers else None,
-        by_class=[(classes[c], by_class[c]) for c in list(by_class)[:_CLASSES]],
-        class_count=len(by_class),
+        outlier_names=intake.outlier_names,
+        descriptions={name: method.description for name, method in METHODS.items()},
+        curves=curves,
+        histograms=_histograms(intake, fitted, rate),
+        profiles=profiles,
+        by_class=evaluation.by_class if evaluation and evaluation.by_class else held_out,
         unusual=unusual,
-        set_aside=aside,
-        shown_aside=shown_aside,
+        set_aside=set_aside,
+        all_set_aside=intake.set_aside.records,
         fitted_on_corruptions=on_corruptions,
         flags_changes=options.flag_camera_changes,
     )
 
 
-def _first_of_each(scenes: Array) -> Array:
-    """The places where a scene first occurs, so that a gallery shows each once."""
-    return np.sort(np.unique(scenes, return_index=True)[1])
+def _histograms(intake: Intake, fitted: Fitted, rate: float) -> list[tuple[str, bytes]]:
+    fit_set, cutoff = intake.fit_set, fitted.threshold.cutoff(rate)
+    good = fitted.held_out["images"][fit_set.counted_rows]
+    groups = [("Good images", good), ("Spoilt copies of them", fitted.held_out["corrupted"])]
+    for kind, name in intake.outlier_names.items():
+        groups.append(
+            (f"Outliers: {name}", fitted.held_out["outliers"][fit_set.outliers.kind == kind])
+        )
+    return [(title, score_histogram(own, good, cutoff)) for title, own in groups if len(own)]
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("calibrate.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters["percent"] = "{:.1%}".format
+    environment.filters["in_so_many"] = _in_so_many
+    environment.filters["quoted"] = shlex.quote
+    return environment
+
+
+def _in_so_many(share: float) -> str:
+    """Such as "5 in 100", or "2 in 1,000" where that would round to none."""
+    total = 100
+    while 0 < share * total < 0.9:
+        total *= 10
+    return f"{round(share * total)} in {total:,}"

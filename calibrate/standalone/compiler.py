@@ -22,6 +22,7 @@ from runtime.features import Features
 from runtime.formats.calibration_file import load_calibration
 from runtime.formats.checksum import with_checksum
 from runtime.formats.metadata import StandaloneInfo, read_info
+from runtime.formats.stored import encode
 from runtime.inputs.pixels import MAX_PIXELS
 from runtime.inputs.recipes import ImageRecipe, Recipe
 from runtime.scorers.derived import BATCH_NORM
@@ -93,6 +94,7 @@ def compile_standalone(network: Network, calibration: Calibration, examples: lis
     check_frames(recipe, frames)
     if frames.bgr and not frames.size:
         frames = replace(frames, size=(recipe.shape[1], recipe.shape[0]))
+    watch = calibration.watch
     info = StandaloneInfo(
         calibration.scorer_name,
         list(calibration.scorer.member_names),
@@ -101,6 +103,8 @@ def compile_standalone(network: Network, calibration: Calibration, examples: lis
         list(frames.size),
         frames.bgr,
         calibration.fit_id,
+        calibration.reasons.texts if calibration.reasons else (),
+        encode(watch.settings.at_site(calibration.threshold))[0] if watch else None,
     )
     metadata = network.info.to_metadata() | info.to_metadata()
     model = _matching_model(network, calibration, examples, metadata)
@@ -151,3 +155,7 @@ def _add_verdicts(
     if members := calibration.scorer.member_names:
         why = results["member_p_values"].value
         add.output(why, "member_p_values", ir.DataType.FLOAT, len(members))
+    if calibration.reasons:
+        add.output(results["reason"].value, "reason", ir.DataType.INT64)
+    for name, width in (calibration.watch.widths if calibration.watch else {}).items():
+        add.output(results[name].value, name, ir.DataType.FLOAT, width)

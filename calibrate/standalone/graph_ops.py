@@ -68,7 +68,7 @@ class GraphOps:
     def floor(self, x: Symbol) -> Symbol:
         return self.emit("Floor", x)
 
-    def clip(self, x: Symbol, low: float, high: float) -> Symbol:
+    def clip(self, x: Symbol, low: float, high: float | Array) -> Symbol:
         # Clip, Min and Max drop NaN in some runtimes. x - x is NaN for NaN and otherwise zero, so
         # adding it puts the NaN back.
         return self.emit("Min", self.emit("Max", x, low), high) + (x - x)
@@ -117,6 +117,11 @@ class GraphOps:
         counts = np.arange(len(ascending) + 1, dtype=np.float32)
         below = self.emit("Less", np.append(np.float32(-np.inf), ascending), self.column(x))
         return self.argmax(self.emit("Where", below, counts, -1.0))
+
+    def first_above(self, x: Symbol, bars: Array) -> Symbol:
+        # The values fall, so that the first wins whichever way a runtime breaks ties.
+        places = np.arange(len(bars), dtype=np.float32)
+        return self.argmax(self.emit("Where", self.emit("Greater", x, bars), 1e4 - places, -places))
 
     def where_zero(self, test: Symbol, x: Symbol, otherwise: float) -> Symbol:
         return self.emit("Where", self.emit("Equal", test, 0.0), x, otherwise)

@@ -31,7 +31,7 @@ def test_the_command_skips_damage_and_summarises(network, tmp_path, command):
     )
     assert status == 0 and "121/121" in progress
     assert re.search(r"skipped +\S+bad.jpg", out) and "fused on 120 images" in out
-    assert "not trained on" in out and re.search(r"detected +100.0% of \S+noise \(energy", out)
+    assert "not trained on" in out and re.search(r"detected +100.0% \(95% .* of \S+noise", out)
     measured = f"{Detector(network).detect_batch(UNSEEN[:200]).is_ood.mean():.1%}"
     assert re.search(f"checked +{measured}", out)
     assert (
@@ -40,11 +40,11 @@ def test_the_command_skips_damage_and_summarises(network, tmp_path, command):
     )
     page = (tmp_path / "net.ood.html").read_text()
     assert (
-        page.split("most unusual")[1].count("data:image/jpeg") == 24
+        page.split('id="unusual"')[1].count("data:image/jpeg") == 2 * 24
         and "cdr-kde" in page
         and "(fitted on)" in page
     )
-    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
 def test_junk_leads_the_gallery_and_names_stay_text(module, tmp_path):
@@ -56,7 +56,7 @@ def test_junk_leads_the_gallery_and_names_stay_text(module, tmp_path):
     (save_folder(tmp_path / "junk", noise(1)) / "0000.png").rename(folder / "<img onerror=x>.png")
     page = calibrate(network, folder).report.read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
-    assert "&lt;img onerror=x&gt;.png" in page.split("<figure>")[1]
+    assert "&lt;img onerror=x&gt;.png" in page.split('class="pair"')[1].split("</figure>")[0]
 
 
 def test_batches_are_read_once_and_need_no_labels(network):
@@ -145,7 +145,11 @@ def test_problems_come_first_and_stop_a_pipeline(network, tmp_path, command):
 
 def test_mild_camera_changes_are_normal_and_strong_ones_flagged_if_asked(network):
     result = calibrate(network, stripes(300, 7))
-    assert list(result.camera_changes) == ["brightness 0.8", "brightness 1.2"]
+    assert list(result.camera_changes) == [
+        "brightness 0.8",
+        "brightness 1.2",
+        "drift and sensor noise",
+    ]
     for gain in (0.8, 1.2):
         changed = [expose(image, gain) for image in UNSEEN]
         assert Detector(network).detect_batch(changed).is_ood.mean() < 0.15

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from calibrate.assemble import assemble
+from calibrate.features.fit_set import FitSet
 from calibrate.methods import METHODS
 from calibrate.methods.crossfit import assign_folds, cross_fit
 from runtime.formats.calibration_file import dump_calibration, load_calibration
@@ -61,7 +63,7 @@ def test_one_thread_products_are_the_same_products(rows, columns):
 
 
 def test_saving_and_loading_changes_nothing(name, fitted, tmp_path):
-    before = fitted.calibration(0.05, "hash")
+    before = assemble(FitSet.of(INLIERS), fitted, 0.05, "hash")
     (tmp_path / "c.npz").write_bytes(dump_calibration(before))
     after = load_calibration(tmp_path / "c.npz", tmp_path / "n.onnx", "hash")
     np.testing.assert_equal(after.judge(NUMPY, INLIERS), before.judge(NUMPY, INLIERS))
@@ -116,7 +118,7 @@ def test_broken_activations_are_never_accepted(name, fitted, field, value):
     broken = INLIERS.take(np.arange(2))
     broken[field][0, 1] = value
     with np.errstate(all="ignore"):
-        judged = fitted.calibration(0.05, "").judge(NUMPY, broken)
+        judged = assemble(FitSet.of(INLIERS), fitted, 0.05, "").judge(NUMPY, broken)
     assert judged["p_value"][0] == pytest.approx(1 / 601) and judged["p_value"][1] > 1 / 600
 
 

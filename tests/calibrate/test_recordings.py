@@ -64,7 +64,7 @@ def test_covered_lens_frames_are_set_aside_and_named(network, tmp_path, command,
     outliers = ["--ood", save_folder(tmp_path / "noise", noise(30))] if taught else []
     status, out, _ = command("calibrate", network, folder, *outliers)
     assert status == 0 and re.search(r"set aside +\S+0300.png", out) and "--accept" in out
-    named = network.with_suffix(".ood.html").read_text().split("most unusual")[0]
+    named = network.with_suffix(".ood.html").read_text().split('id="unusual"')[0]
     assert all(f"images/{row:04}.png" in named for row in range(300, 322))
     assert flagged(network, covered(100, 2)) == 1 and flagged(network, UNSEEN) < 0.1
 
@@ -117,11 +117,13 @@ def test_an_image_cannot_be_both_good_and_an_outlier(network, tmp_path):
         calibrate(network, IMAGES, ood=[folder], accept=[folder])
 
 
-@pytest.mark.parametrize("option", ["ood", "check"])
-def test_accepted_images_are_known_by_their_pixels(network, option):
-    given = {"ood": [noise(10)]} if option == "ood" else {"check": noise(10)}
-    with pytest.raises(InputError, match=f"--{option} and --accept both hold input 0 and 2 more"):
-        calibrate(network, IMAGES[:60], scorer="energy", accept=noise(3), **given)
+def test_accepted_images_are_known_by_their_pixels(network):
+    options = {"scorer": "energy", "accept": noise(3)}
+    with pytest.raises(InputError, match="--ood and --accept both hold input 0 and 2 more"):
+        calibrate(network, IMAGES[:60], ood=[noise(10)], **options)
+    assert (
+        calibrate(network, IMAGES[:60], check=noise(10), **options).checked_false_alarms.count == 7
+    )
 
 
 def test_a_folder_of_accepted_images_is_no_class(network, tmp_path):

@@ -1,5 +1,7 @@
 """The standalone file, run by onnxruntime alone, gives Detector's verdicts."""
 
+import json
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -51,8 +53,10 @@ def test_parity(network, scorer):
     np.testing.assert_array_equal(got["is_ood"], got["p_value"].astype(float) <= 0.05)
     tapped = any(node.name.startswith("ood/taps") for node in model.graph.node)
     assert tapped == ("bn_std" in got) == scorer.startswith("bn-")
-    reads_channels = any(node.name.startswith("ood/channels") for node in model.graph.node)
-    assert reads_channels == ("early" in got) == (scorer == "fused")
+    assert ("deep" in got) == (scorer == "fused")
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    reasons = np.array(json.loads(metadata["ood.reasons"]))[got["reason"]]
+    np.testing.assert_array_equal(reasons[expected.is_ood], expected.reason[expected.is_ood])
 
 
 @pytest.mark.parametrize("scorer", ["fused", "bn-logistic"])
@@ -122,7 +126,7 @@ def test_nearest_picks_pillows_pixels(module, tmp_path, size, resize):
 
 
 def test_a_resize_with_another_filter_is_not_written(network, monkeypatch):
-    monkeypatch.setitem(frame_input._FILTERS, "bilinear", frame_input._FILTERS["bicubic"])
+    monkeypatch.setitem(frame_input.FILTERS, "bilinear", frame_input.FILTERS["bicubic"])
     with pytest.raises(InputError, match="does not resize"):
         calibrate(network, CALIBRATION, scorer="energy", frame_size=(40, 30))
 

@@ -16,6 +16,9 @@ _MODULES = (
     "early_neighbours",
     "deep_distance",
     "deep_class",
+    "companion_distance",
+    "companion_class",
+    "companion_neighbours",
     "known_outliers",
 )
 

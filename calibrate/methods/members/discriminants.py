@@ -9,7 +9,7 @@ import numpy as np
 from calibrate.features.fit_set import Extras, FitSet
 from calibrate.methods.covariance import principal_axes
 from calibrate.methods.low_rank import leading_axes
-from calibrate.methods.members.tap_fit import has_channel_taps
+from calibrate.methods.members.tap_fit import has_channel_taps, spread_of
 from calibrate.methods.temperatures import spread_rows
 from runtime.arrays import Array
 from runtime.features import Features, join
@@ -40,9 +40,9 @@ def tap_axes(fit_set: FitSet) -> Array | None:
     some = (side.take(spread_rows(len(side), _TAP_AXIS_ROWS)) for side in sides)
     images, jittered, corrupted = (channel_taps(NUMPY, side) for side in some)
     normal = np.vstack([images, jittered])
-    spread = normal.std(axis=0)
-    scale = spread + _QUIET_CHANNEL * np.median(spread) + _LEAST_SCALE
-    pooled = (np.vstack([normal, corrupted]) - normal.mean(axis=0)) / scale
+    centre, scale = spread_of(normal, _QUIET_CHANNEL)
+    scale += _LEAST_SCALE
+    pooled = (np.vstack([normal, corrupted]) - centre) / scale
     axes = leading_axes(pooled, min(_TAP_AXES, len(images), len(scale)))
     return np.asarray(axes / scale[:, None])
 

@@ -1,4 +1,4 @@
-"""The Gaussian of `early` or `deep`, which the members on that feature share."""
+"""The Gaussian of `early`, `deep` or `companion`, and the three ways that members read it."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from calibrate.features.fit_set import FitSet
 from calibrate.methods.low_rank import fit_low_rank
 from calibrate.methods.temperatures import spread_rows
 from runtime.arrays import Array
-from runtime.scorers.members.taps import TapDistance, TapGaussian
-from runtime.scorers.ops import NUMPY
+from runtime.scorers.members.taps import TapClass, TapDistance, TapGaussian, TapNeighbours
+from runtime.scorers.ops import NUMPY, unit_length
 
 # A rank of 64 lets 5% more outliers through, and one of 192 hardly fewer.
 _RANK = 128
@@ -17,6 +17,11 @@ _RANK = 128
 _MOST_IMAGES = 4000
 # A class's typical distance leans on the overall one as much as on this many of its own images.
 _PRIOR_IMAGES = 10
+_NEIGHBOURS = 5
+# Each verdict reads every reference.
+_MOST_REFERENCES = 600
+# Keeps a dead feature from being divided by zero.
+_LEAST_SCALE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,26 @@ class TapFit:
 def has_channel_taps(fit_set: FitSet) -> bool:
     """Return whether the network has `early`, `deep` and `levels`. Version 1's have not."""
     return "early" in fit_set.features
+
+
+def has_companion(fit_set: FitSet) -> bool:
+    """Return whether the network was exported with --companion."""
+    return "companion" in fit_set.features
+
+
+def describing_features(fit_set: FitSet) -> tuple[str, ...]:
+    """Return the names of the features that best tell one kind of input from another."""
+    own = ("early", "deep") if has_channel_taps(fit_set) else ("latent",)
+    return (*own, "companion") if has_companion(fit_set) else own
+
+
+def spread_of(good: Array, quiet: float = 0.5) -> tuple[Array, Array]:
+    """Return each column's mean and scale.
+
+    A column that hardly varies is not magnified beyond the share `quiet` of the median spread.
+    """
+    spread = good.std(axis=0)
+    return good.mean(axis=0), spread + np.float32(quiet * np.median(spread) + _LEAST_SCALE)
 
 
 def fit_tap(fit_set: FitSet, feature: str) -> TapFit:
@@ -62,3 +87,16 @@ def fit_distance(fit_set: FitSet, feature: str) -> TapDistance:
     totals = np.bincount(fit.labels, distances, classes) + _PRIOR_IMAGES * distances.mean()
     typical = totals / (np.bincount(fit.labels, minlength=classes) + _PRIOR_IMAGES)
     return TapDistance(fit.gaussian, typical.astype(np.float32))
+
+
+def fit_class(fit_set: FitSet, feature: str) -> TapClass:
+    """Return the relative distance, which needs nothing but the Gaussian."""
+    return TapClass(fit_set.once(fit_tap, feature).gaussian)
+
+
+def fit_neighbours(fit_set: FitSet, feature: str) -> TapNeighbours:
+    """Keep the whitened images, spread over the classes, as references."""
+    fit = fit_set.once(fit_tap, feature)
+    references = unit_length(NUMPY, fit.white[spread_rows(len(fit.white), _MOST_REFERENCES)])
+    k = min(_NEIGHBOURS, len(references))
+    return TapNeighbours(fit.gaussian, np.ascontiguousarray(references.T), k)

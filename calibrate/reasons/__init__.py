@@ -1,0 +1,1 @@
+"""Fit the rules that give a flagged input its reason."""

@@ -1,0 +1,1 @@
+"""Fit what a Monitor and --save-flagged need: what a scene is, and what is evidence."""
