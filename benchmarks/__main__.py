@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from runtime.cli.command import run_command
+from runtime.cli.command import add_version_option, run_command
 from runtime.system.files import check_writable, write_files
 
 # By name: the module, and what it measures. Each module has add_arguments(parser), and
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "demo": ("demo", "train a small DenseNet on digits and run the three commands"),
     "latency": ("speed.latency", "time per image, beside the bare classifier and ODIN"),
     "throughput": ("speed.throughput", "each command's time and memory, on small and large inputs"),
+    "video": ("speed.video", "a Monitor's time and memory, and scoring 1080p H.264"),
     "scale": ("speed.scale", "fitting 1,000 classes on 25,000 latents"),
     "accuracy": ("detection.accuracy", "detection, beside pytorch-ood's detectors"),
     "false-alarms": (
@@ -24,6 +25,8 @@ BENCHMARKS = {
         "false alarms, also under camera changes",
     ),
     "teaching": ("detection.teaching", "the default with a few examples as --ood"),
+    "reasons": ("detection.reasons", "how often a flagged frame gets the right reason"),
+    "streams": ("streams.alarms", "the Monitor's delay and false alarms, beside k-of-n and MMD"),
     "leave-out": ("detection.leave_out", "the default on a domain that its weights have not seen"),
     "layers": ("detection.layers", "detection with fewer batch-norm layers"),
     "cdr-paper": ("detection.cdr_paper", "the ablations of the conditional density ratio"),
@@ -40,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="\n".join(f"  {name:<14}{text}" for name, (_, text) in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    add_version_option(parser)
     parser.add_argument("name", choices=BENCHMARKS, metavar="NAME", help="one of those below")
     parser.add_argument("options", nargs=argparse.REMAINDER, help="see `ood-bench NAME --help`")
     args = parser.parse_args(argv)

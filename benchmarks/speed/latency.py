@@ -16,6 +16,7 @@ from benchmarks.charts import plot_latency
 from benchmarks.speed.timing import Call, interleave, processor, synthetic_images
 from benchmarks.subject import Subject, add_model_arguments, load_subject
 from benchmarks.table import Cell, Table
+from calibrate.assemble import assemble
 from calibrate.features.copies import Plan, Quota, with_copies
 from calibrate.features.extract import extract
 from calibrate.features.fit_set import FitSet
@@ -34,7 +35,7 @@ from runtime.system.files import companion, write_files
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add this benchmark's options."""
     add_model_arguments(parser, several=True)
-    parser.epilog = "--bn-layers with --precision, and --winograd, each add a further Detector."
+    parser.epilog = "--bn-layers, --precision and --companion add one Detector, --winograd another."
     add = parser.add_argument
     add("--device", default="cpu")
     add("--threads", type=int, nargs="+", default=[1])
@@ -77,11 +78,14 @@ def _gpu(device: str) -> str:
 
 def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, Subject]:
     default = {"bn_layers": None, "bn_deepest": False, "precision": "fp32", "winograd": False}
+    default |= {"companion": None, "companion_size": None}
     variants: dict[str, Mapping[str, object]] = {"Detector": default}
     given = default | vars(args)
     parts = [] if given["bn_layers"] is None else [f"{given['bn_layers']} layers"]
     if given["precision"] != "fp32":
         parts.append(str(given["precision"]))
+    if given["companion"]:
+        parts.append("companion")
     if parts:
         variants[f"Detector, {', '.join(parts)}"] = {"winograd": False}
     if given["winograd"]:
@@ -103,7 +107,7 @@ def _calibrate(subject: Subject, device: str) -> None:
     fit_set = FitSet.of(found.features, np.arange(len(images)) % classes)
     fit_set = with_copies(fit_set, network, found.kept, Plan(corrupted=Quota(1, 55)))
     fitted = cross_fit(fit_set, ["fused"])["fused"]
-    calibration = fitted.calibration(0.05, network.hash)
+    calibration = assemble(fit_set, fitted, 0.05, network.hash)
     standalone = compile_standalone(network, calibration, list(images[:2]))
     path = partial(companion, subject.path)
     write_files({path("npz"): dump_calibration(calibration), path("onnx"): standalone})

@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.grouping import as_calibrated
 from benchmarks.speed.timing import processor
 from benchmarks.table import Table
+from calibrate.assemble import assemble
 from calibrate.features.copies import CORRUPTED, JITTERED
 from calibrate.features.fit_set import Extras, FitSet
 from calibrate.methods import METHODS
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     layout = layouts(list(random.integers(0, 256, (args.latents, 8, 8, 3), np.uint8)))
     fit_set = as_calibrated(fit_set, layout)
     fitted = cross_fit(fit_set, [args.scorer])[args.scorer]
-    content = dump_calibration(fitted.calibration(0.05, network_hash=""))
+    content = dump_calibration(assemble(fit_set, fitted, 0.05, network_hash=""))
     row = {
         "seconds": time.perf_counter() - start,
         "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,

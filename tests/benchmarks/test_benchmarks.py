@@ -17,6 +17,7 @@ from benchmarks.baselines.multi_pass import (
     search_odin,
 )
 from benchmarks.detection.metrics import measure
+from benchmarks.streams.k_of_n import Setting, allowed_settings
 from benchmarks.train import as_floats
 from export.preprocessing.presets import CIFAR
 from tests.pictures import blotches, noise, stripes
@@ -84,6 +85,36 @@ def test_near_and_far_outliers_are_reported_apart(module, tables, tmp_path):
     assert left_out["mean"]["ratio"] == pytest.approx(fused["misses"] / min(peers), abs=0.15)
 
 
+def test_streams_reasons_and_teaching(module, tables, tmp_path):
+    torch.save(module.state_dict(), tmp_path / "net.pt")
+    sets = {"inliers": stripes(120, 1)[0], "test": stripes(200, 2)[0], "ood": noise(20)}
+    sets["near"] = stripes(60, 3)[0][..., ::-1]
+    options = [tmp_path / "net.pt", "--size", 16, "--draws", 1, "--cache", tmp_path]
+    for name, images in sets.items():
+        np.savez(tmp_path / f"{name}.npz", images=images)
+        options += [f"--{name}", tmp_path / f"{name}.npz"]
+    more = ["--every", 1000, "--objects", 40, "--streams", 3, "--plot", tmp_path / "s.png"]
+    clean, delays = tables("streams", *options, *more)
+    assert clean["images"]["objects"] == 600 and clean["idle for ten minutes"]["alarms"] == 0
+    assert delays["video: defocus"]["Monitor"] <= 10 and delays["video: defocus"]["k of n"] <= 10
+    assert delays["images: one in five unknown"]["right kind, %"] > 50
+    (reasons,) = tables("reasons", *options)
+    assert reasons["blank"]["blank"] > 85 and reasons["near"]["blank"] == 0
+    (taught,) = tables("teaching", *options, "--examples", 10)
+    assert taught["10 examples"]["near FPR95"] <= taught["0 examples"]["near FPR95"]
+    assert taught["after one round"]["far FPR95"] == 0
+
+
+def test_k_of_n_keeps_to_its_false_alarms():
+    clean = list(np.linspace(0.0005, 0.9995, 1000)[:, None])
+    settings = {(s.rate, s.n): s.k for s in allowed_settings(clean, 1000)}
+    # Two flags in a row come once in 400 frames at a rate of 0.05, and once in 2,500 at 0.02.
+    assert settings[0.02, 2] == 2 and (0.05, 2) not in settings
+    assert (
+        Setting(0.05, 2, 3).delay([np.array([0.5, 0.01]), np.array([0.5]), np.array([0.01])]) == 3
+    )
+
+
 def test_ablations(study, tables):
     cdr = tables("cdr-paper", *study)[0]
     assert cdr["KDE"] != cdr["KDE, no temperatures"] and cdr["KDE"]["static"] > 90
@@ -132,6 +163,14 @@ def test_latency_lists_every_side(study, tables, tmp_path):
         "multi-layer Mahalanobis",
     ]
     assert Path(tmp_path / "t.png").exists()
+
+
+def test_video_lists_every_side(calibrated, study, tables):
+    options = ["--frames", 2, "--updates", 100, "--seconds", 0]
+    calls, scoring, memory = tables(
+        "video", calibrated.with_suffix(".ood.onnx"), study[4], *options
+    )
+    assert (len(calls), len(memory), scoring["scan"]["share that scan reaches"]) == (2, 2, 1)
 
 
 def test_the_demo_accepts_known_digits_and_flags_the_rest(tables, tmp_path):

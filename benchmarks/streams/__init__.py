@@ -1,0 +1,1 @@
+"""Alarms on streams: their delay against their false alarms."""
