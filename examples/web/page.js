@@ -1,41 +1,81 @@
 import { openDetector } from "./detector.js";
+import { openImage } from "./image.js";
 
 const status = document.querySelector("[role=status]");
+const alert = document.querySelector("[role=alert]");
+const input = document.querySelector("input");
+const rows = [];
 let detector;
+let detectorName;
 let queue = Promise.resolve(); // onnxruntime-web runs one call at a time
 
 async function load(file) {
+  alert.textContent = "";
   try {
-    detector = await openDetector(new Uint8Array(await file.arrayBuffer()));
-    status.textContent = `Using ${file.name}.`;
+    const opened = await openDetector(file, (text) => (status.textContent = text));
+    await detector?.close();
+    [detector, detectorName] = [opened, file.name];
   } catch (error) {
-    detector = undefined;
-    status.textContent = `${file.name}: ${error.message}`;
+    alert.textContent = `${file.name}: ${error.message}`;
+    return;
+  } finally {
+    status.textContent = detector ? `Using ${detectorName}.` : "No detector yet.";
+  }
+  // A verdict of the earlier detector must not stand under this one's name.
+  for (const row of rows) show(row, "waiting", { verdict: "Waiting for its turn." });
+  for (const row of rows) await score(row);
+}
+
+function show({ item }, state, texts) {
+  item.className = state;
+  for (const part of ["verdict", "class", "figures"]) item.querySelector(`.${part}`).textContent = texts[part] ?? "";
+}
+
+async function score(row) {
+  try {
+    const image = await openImage(row.file);
+    drawThumbnail(row.item.querySelector("canvas"), image.canvas);
+    if (!detector) return show(row, "waiting", { verdict: "Waiting for a detector." });
+    const { isOod, reason, pValue, score, className } = await detector.detect(image);
+    show(row, isOod ? "flagged" : "accepted", {
+      verdict: isOod ? `Flagged: ${reason}` : "Accepted",
+      class: className,
+      figures: `p-value ${pValue.toFixed(4)}, score ${score.toFixed(4)}`,
+    });
+  } catch (error) {
+    show(row, "error", { verdict: error.message });
   }
 }
 
-async function score(file) {
-  let cells;
-  try {
-    if (!detector) throw new Error("Drop a detector first.");
-    const { isOod, pValue, score, className } = await detector.detect(file);
-    cells = [isOod ? "OOD" : "ok", pValue.toFixed(4), score.toFixed(4), className];
-  } catch (error) {
-    cells = ["error", "", "", error.message];
-  }
-  const row = document.querySelector("tbody").insertRow();
-  row.className = cells[0];
-  row.insertCell().append(Object.assign(new Image(), { src: URL.createObjectURL(file), alt: "" }));
-  for (const text of [file.name, ...cells]) row.insertCell().textContent = text;
+function drawThumbnail(thumbnail, canvas) {
+  const scale = 144 / Math.max(canvas.width, canvas.height);
+  [thumbnail.width, thumbnail.height] = [canvas.width, canvas.height].map((side) => Math.ceil(side * scale));
+  thumbnail.getContext("2d").drawImage(canvas, 0, 0, thumbnail.width, thumbnail.height);
+}
+
+function addRow(file) {
+  const row = { file, item: document.querySelector("template").content.firstElementChild.cloneNode(true) };
+  row.item.querySelector(".name").textContent = file.name;
+  show(row, "waiting", { verdict: "Waiting for its turn." });
+  return row;
 }
 
 function take([...files]) {
-  const isModel = (file) => file.name.endsWith(".onnx");
-  for (const file of files.filter(isModel)) queue = queue.then(() => load(file));
-  for (const file of files.filter((file) => !isModel(file))) queue = queue.then(() => score(file));
+  const isModel = (file) => /\.onnx$/i.test(file.name);
+  const added = files.filter((file) => !isModel(file)).map(addRow);
+  // The newest come first, so that they are in view on a phone.
+  document.querySelector("ul").prepend(...added.map((row) => row.item));
+  queue = queue.then(async () => {
+    for (const file of files.filter(isModel)) await load(file);
+    rows.unshift(...added);
+    for (const row of added) await score(row);
+  });
 }
 
-document.querySelector("input").addEventListener("change", (event) => take(event.target.files));
+input.addEventListener("change", () => {
+  take(input.files);
+  input.value = ""; // or choosing the same files again would be no change
+});
 document.addEventListener("dragover", (event) => event.preventDefault());
 document.addEventListener("drop", (event) => {
   event.preventDefault();

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from calibrate import calibrate
-from runtime import Detector
-from tests.pictures import noise, stripes
+from runtime import Detector, Monitor
+from tests.pictures import noise, stripes, with_outliers
 from tests.tools import ROOT, in_new_home, need
 
 
@@ -39,7 +39,8 @@ def test_cpp_gives_pythons_verdicts(detect, calibrated, tmp_path):
             tmp_path / "frames.raw",
         ]
         lines = subprocess.check_output([*arguments, *rate], text=True).splitlines()[1:]
-        verdict, p_value, score, _, name = zip(*(line.split("\t") for line in lines), strict=True)
+        rows = (line.split("\t") for line in lines)
+        verdict, p_value, score, _, name, reason, _ = zip(*rows, strict=True)
         expected = Detector(calibrated, false_alarm_rate=float(*rate or [0.05])).detect_batch(
             frames
         )
@@ -47,3 +48,26 @@ def test_cpp_gives_pythons_verdicts(detect, calibrated, tmp_path):
         assert list(map(float, p_value)) == pytest.approx(expected.p_value, abs=2 / 401)
         assert [word == "OOD" for word in verdict] == expected.is_ood.tolist()
         assert list(name) == expected.class_name.tolist()
+        assert list(reason) == expected.reason.tolist()
+
+
+def test_cpp_gives_the_monitors_outlier_alarm(detect, calibrated, tmp_path):
+    frames = np.repeat(with_outliers(stripes(500, 2)[0], start=50, stop=170), 2, axis=0)
+    frames.tofile(tmp_path / "frames.raw")
+    standalone = calibrated.with_suffix(".ood.onnx")
+    lines = subprocess.check_output([detect, standalone, tmp_path / "frames.raw"], text=True)
+    monitor = Monitor(Detector(standalone))
+    expected = ["on" if monitor.update(frame).alarm else "off" for frame in frames]
+    assert [line.split("\t")[-1] for line in lines.splitlines()[1:]] == expected
+    assert "on" in expected and expected[-1] == "off"
+
+
+def test_cpp_opens_a_file_of_version_1(detect, tmp_path):
+    folder = ROOT / "tests/fixtures/v1"
+    np.load(folder / "images.npz")["images"].tofile(tmp_path / "frames.raw")
+    lines = subprocess.check_output([detect, folder / "fused.ood.onnx", tmp_path / "frames.raw"])
+    expected = [
+        v.reason for _, v in Detector(folder / "fused.ood.onnx").scan(folder / "images.npz")
+    ]
+    assert [line.split("\t")[5] for line in lines.decode().splitlines()[1:]] == expected
+    assert set(expected) == {"", "unfamiliar"}

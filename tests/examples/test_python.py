@@ -1,5 +1,4 @@
 import os
-import runpy
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -14,24 +13,20 @@ from tests.tools import ROOT, need
 WATCH = ROOT / "examples/python/watch.py"
 
 
-def test_scattered_flags_raise_no_alarm_and_a_run_raises_one():
-    flags = [i % 5 == 0 for i in range(20)] + [True] * 6 + [False] * 6
-    assert list(runpy.run_path(WATCH)["changes"](flags, 4, 5)) == [(23, True), (28, False)]
-
-
 def test_the_video_loop(calibrated, tmp_path):
     need(find_spec("cv2"), "OpenCV")
     import cv2
 
-    good = stripes(40, 2)[0]
+    good = stripes(60, 2)[0]
     video = cv2.VideoWriter(str(tmp_path / "v.avi"), cv2.VideoWriter_fourcc(*"FFV1"), 30, (16, 16))
-    for frame in np.concatenate([good[:20], noise(20), good[20:]]):
+    for frame in np.concatenate([good[:20], good[20:40] * 0, good[40:]]):
         video.write(np.ascontiguousarray(frame[..., ::-1]))
     video.release()
-    arguments = [WATCH, calibrated, tmp_path / "v.avi", "-k", "10", "-n", "10"]
-    lines = subprocess.check_output([sys.executable, *arguments], text=True).splitlines()
-    assert [line.split()[-1] for line in lines] == ["ALARM", "clear"]
-    assert 27 <= int(lines[0].split()[1][:-1]) <= 29
+    printed = subprocess.check_output([sys.executable, WATCH, calibrated, tmp_path / "v.avi"])
+    assert printed.splitlines() == [
+        b"ALARM  camera: blank, since frame 20",
+        b"clear  camera: blank",
+    ]
 
 
 def test_ray_gives_pythons_verdicts(calibrated, tmp_path):
