@@ -37,8 +37,8 @@ _FADING = 0.4
 class Monitor:
     """Watches one camera. Several may share a Detector, but each belongs to one thread.
 
-    false_alarm_every: on a clean stream, there are at least this many distinct scenes to an alarm,
-        on average.
+    false_alarm_every: how many distinct scenes like the calibration's should pass, on average,
+        for each false alarm.
     """
 
     def __init__(self, detector: Detector, false_alarm_every: float = USUAL_SCENES) -> None:

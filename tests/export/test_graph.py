@@ -111,7 +111,7 @@ def test_file_is_standard_and_says_nothing_of_this_machine(calibrated):
         [("", 18)],
     )
     assert [o.name for o in model.graph.output] == [
-        *("logits", "latent", "bn_mean", "bn_std", "early", "deep", "levels")
+        *("logits", "latent", "bn_mean", "bn_std", "early", "deep", "levels", "picture")
     ]
     assert [(i.name, i.type.tensor_type.elem_type) for i in model.graph.input] == [("image", 2)]
     assert all(entry.key.startswith("ood.") for entry in model.metadata_props)

@@ -41,7 +41,7 @@ def test_every_kind_of_source_gives_one_verdict(detector, calibrated, tmp_path):
     image, file = stripes(1, 0, side=40)[0][0], tmp_path / "a.png"
     Image.fromarray(image).save(file)
     verdict = detector.detect(image)
-    assert list(map(type, astuple(verdict))) == [int, str, float, float, float, bool, dict]
+    assert list(map(type, astuple(verdict))) == [int, str, float, float, float, bool, dict, str]
     for source in (file, str(file), file.read_bytes(), Image.open(io.BytesIO(file.read_bytes()))):
         assert detector.detect(source) == verdict
     bgr = Detector(calibrated, channel_order="bgr")
