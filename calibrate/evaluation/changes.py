@@ -13,7 +13,6 @@ from runtime.errors import InputError
 from runtime.features import Features
 from runtime.formats.calibration_file import load_calibration
 from runtime.scorers import score_all
-from runtime.scorers.ops import NUMPY
 from runtime.system.files import companion
 
 
@@ -73,5 +72,5 @@ def forgotten_note(old: Calibration, new: Calibration) -> str | None:
 
 
 def _flagged(calibration: Calibration, features: Features[Array]) -> int:
-    p_values = calibration.threshold.p_value(NUMPY, score_all(calibration.scorer, features))
-    return int(np.count_nonzero(p_values <= calibration.false_alarm_rate))
+    scores = score_all(calibration.scorer, features)
+    return int(calibration.threshold.flags(scores, calibration.false_alarm_rate).sum())

@@ -13,7 +13,6 @@ from calibrate.evaluation.checked import Checked, CheckedSet
 from runtime.arrays import Array
 from runtime.calibration import Calibration
 from runtime.scorers import Scorer, score_all
-from runtime.scorers.ops import NUMPY
 from runtime.scorers.softmax import MaxSoftmax
 from runtime.thresholds.threshold import inputs_needed
 
@@ -76,21 +75,18 @@ def measure(calibration: Calibration, checked: Checked, classes: Sequence[str]) 
     rates = sorted({own, *(rate for rate in _RATES if inputs_needed(rate) <= threshold.scenes)})
     ours, softmax = _Scores(calibration.scorer, checked), _Scores(MaxSoftmax(), checked)
 
-    def flags(scores: Array, rate: float) -> Array:
-        return np.asarray(threshold.p_value(NUMPY, scores) <= rate)
-
     rows = []
     for rate in rates:
         rival = None
         if checked.good:
-            rival = softmax.with_false_alarms(int(flags(ours.good, rate).sum()))
-        rows.append(AtRate(rate, ours.outcome(partial(flags, rate=rate)), rival))
+            rival = softmax.with_false_alarms(int(threshold.flags(ours.good, rate).sum()))
+        rows.append(AtRate(rate, ours.outcome(partial(threshold.flags, rate=rate)), rival))
 
     by_class, accuracy = {}, None
     if checked.good:
         predicted = checked.good.features.logits.argmax(axis=1)
         labels = np.where(checked.classes >= 0, checked.classes, predicted)
-        by_number = rates_by_label(flags(ours.good, own), labels, checked.good.scenes)
+        by_number = rates_by_label(threshold.flags(ours.good, own), labels, checked.good.scenes)
         by_class = {classes[number]: rate for number, rate in by_number.items()}
         accuracy = ours.accuracy(np.ones(len(labels), bool))
     outcome = rows[rates.index(own)].detector

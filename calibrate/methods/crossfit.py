@@ -14,7 +14,6 @@ from calibrate.methods import METHODS
 from calibrate.methods.method import HeldOut
 from runtime.arrays import Array
 from runtime.scorers import Scorer, score_all
-from runtime.scorers.ops import NUMPY
 from runtime.system.cores import cores
 from runtime.system.parallel import ordered_map
 from runtime.thresholds.threshold import Threshold
@@ -36,7 +35,7 @@ class Fitted:
 
     def flags(self, scores: Array, rate: float) -> Array:
         """Return which of these scores are flagged at this false-alarm rate."""
-        return np.asarray(self.threshold.p_value(NUMPY, scores) <= rate)
+        return self.threshold.flags(scores, rate)
 
 
 def assign_folds(labels: Array, scenes: Array) -> Array:

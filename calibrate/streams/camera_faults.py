@@ -55,7 +55,7 @@ class CameraEvidence:
 
 
 def _faults() -> list[_Fault]:
-    """Each stands before any that it would also set off."""
+    """The faults of the whole picture, and then one for each cell."""
     brightness = column(picture.BRIGHTNESS)
     faults = [
         _Fault("darker", -brightness, 1.0),

@@ -21,9 +21,6 @@ from runtime.verdict import Inspection
 Row = tuple[Prepared, Inspection] | Skipped
 Write = Callable[[Row], object]
 
-# Images have no time, so they count as a video of this many frames a second.
-_IMAGES_A_SECOND = 1
-
 
 def score(detector: Detector, args: argparse.Namespace) -> int:
     """Return the command's exit status."""
@@ -73,7 +70,8 @@ def _alarms(monitor: Monitor, detector: Detector, args: argparse.Namespace) -> W
             print(f"error: {printable(row.reason)}", file=sys.stderr)
             return
         (image, inspection), number = row, next(numbers)
-        moment = Moment(number, image.moment.time if image.moment else number / _IMAGES_A_SECOND)
+        # Images have no time, so each counts as one second.
+        moment = Moment(number, image.moment.time if image.moment else float(number))
         write_alarms(monitor.add(inspection, moment.time), image.name, moment)
 
     return write

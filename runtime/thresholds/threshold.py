@@ -9,7 +9,7 @@ import numpy as np
 from runtime.arrays import Array
 from runtime.errors import InputError
 from runtime.formats.stored import stored, stored_as
-from runtime.scorers.ops import Ops, Tensor
+from runtime.scorers.ops import NUMPY, Ops, Tensor
 
 
 @stored_as("threshold")
@@ -32,6 +32,10 @@ class Threshold:
     def p_value(self, xp: Ops, score: Tensor) -> Tensor:
         """Return the share of good inputs expected to score at least as high, [batch]."""
         return xp.lookup(self._p_values, xp.count_below(self.scores, score))
+
+    def flags(self, scores: Array, rate: float) -> Array:
+        """Return which of these scores are flagged at this false-alarm rate."""
+        return np.asarray(self.p_value(NUMPY, scores) <= rate)
 
     def cutoff(self, rate: float) -> float:
         """Return the score above which inputs are flagged."""
