@@ -1,6 +1,7 @@
 """Where a network's files live, and how they are read and written safely."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -26,6 +27,9 @@ def check_readable(path: Path, max_bytes: int = MAX_MODEL_BYTES) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a file.")
     if not path.is_file():
+        # A stream's address may hold a password, so it is not repeated.
+        if re.match(r"\w{2,}:/", path.as_posix()):
+            raise InputError("A URL stands where a file is expected. Give the network, then DATA.")
         raise InputError(f"{path} does not exist. Check the path.")
     size = path.stat().st_size
     if size == 0:

@@ -179,3 +179,8 @@ def test_a_file_cannot_make_us_fetch_an_address(tmp_path):
         with pytest.raises(InputError):
             open_data(tmp_path / "a.mp4")
     assert asked == []
+
+
+def test_a_url_in_place_of_the_network_is_not_repeated(calibrated, command):
+    status, out, err = command("runtime", "rtsp://admin:secret@127.0.0.1/door", calibrated)
+    assert status == 1 and "A URL stands" in err and "secret" not in out + err
