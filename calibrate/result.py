@@ -72,6 +72,7 @@ def summarise(
         findings.still_flagged_note(chosen.flags(vouched_scores, rate)),
         long_scenes_note(intake, chosen, rate),
         findings.camera_changes_note(rate, unwanted_changes),
+        findings.broken_classifier_note(fit_set),
         findings.flagged_classes_note(rate, {classes[c]: by_class[c] for c in by_class}),
         findings.rare_classes_note(fit_set, classes),
         findings.missing_classes_note(fit_set, classes),

@@ -13,7 +13,7 @@ from runtime.inputs.pixels import Input
 from runtime.inputs.samples import Moment
 from runtime.reasons import UNEXPLAINED
 from runtime.streams.alarm import Alarm, Seen
-from runtime.streams.evidence import OUTLIER_GAIN, Sums, outlier_odds
+from runtime.streams.evidence import Sums
 from runtime.streams.recent_scenes import RecentScenes
 from runtime.streams.watch import BLANK
 from runtime.verdict import Inspection, Verdict
@@ -108,14 +108,12 @@ class Monitor:
         self._streaks = (self._streaks + 1) * (evidence > 0)
 
     def _add_outlier_evidence(self, verdict: Verdict, now: Moment) -> None:
-        settings = self._settings
         if self._outliers.values[0] == 0:
             self._flagged_for.clear()
         if verdict.is_ood:
             self._flagged_for[verdict.reason] += 1
-        p_value = settings.p_value(verdict)
-        evidence = math.log(outlier_odds(p_value)) - settings.class_offsets[verdict.label]
-        self._outliers.add(np.array([OUTLIER_GAIN * evidence]), now)
+        evidence = self._settings.outlier_evidence(verdict, self._scenes.linger)
+        self._outliers.add(np.array([evidence]), now)
 
     def _still_view_alarm(self) -> Alarm | None:
         """These replace a lesser alarm. In dim light some frames are blank, which is no news."""

@@ -110,6 +110,9 @@ class _Trial:
 
     def clean_streams(self, view: str, footage: Footage, results: Results) -> None:
         clips = self.replay.clips(footage.clean)
+        # Where the frames' noise breaks the classifier, an alarm is not false.
+        predicted = [clip.frames[0].verdict.label for clip in clips]
+        results[view, "accuracy, %"].append(100 * float(np.mean(predicted == footage.labels)))
         for _ in range(self.streams):
             order = self.random.permutation(len(clips))
             ranks = self.random.permutation(footage.labels.max() + 1)[footage.labels]

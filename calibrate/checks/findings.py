@@ -18,6 +18,8 @@ _ENOUGH_OF_A_CLASS, _RARE_SHARE = 20, 0.15
 _MOST_CLASSES_NAMED = 10
 # A set of which this share is flagged is not at chance, however few its images are.
 _CLEARLY_CAUGHT = 0.5
+# A camera change breaks the classifier if it surely changes more than this share of its answers.
+_MOST_CHANGED_ANSWERS = 0.2
 
 
 def accuracy(fit_set: FitSet) -> float | None:
@@ -72,6 +74,26 @@ def camera_changes_note(rate: float, changes: dict[str, Rate]) -> str | None:
     return (
         f"These changes more than double the false alarms: {', '.join(sensitive)}. "
         "Add such images to the calibration if your camera produces them."
+    )
+
+
+def broken_by_changes(fit_set: FitSet) -> dict[str, float]:
+    """Return the camera changes that break the classifier, with the share of answers they alter."""
+    changed = fit_set.changed
+    before = fit_set.features.logits[changed.source].argmax(axis=1)
+    differs = changed.features.logits.argmax(axis=1) != before
+    rates = {kind: Rate.of(differs[changed.kind == kind]) for kind in set(changed.kind.tolist())}
+    return {k: rates[k].share for k in sorted(rates) if rates[k].low > _MOST_CHANGED_ANSWERS}
+
+
+def broken_classifier_note(fit_set: FitSet) -> str | None:
+    """Name the changes under which flags are no false alarms, since the classifier fails."""
+    broken = [f"{kind} ({share:.0%})" for kind, share in broken_by_changes(fit_set).items()]
+    if not broken:
+        return None
+    return (
+        f"These changes alter many of the classifier's own answers: {', '.join(broken)}. "
+        "If your camera produces them, train the classifier with them."
     )
 
 

@@ -2,24 +2,22 @@
 
 import numpy as np
 
+from calibrate.checks.findings import broken_by_changes
 from calibrate.features.camera import DRIFT
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.crossfit import Fitted
 from calibrate.methods.members.tap_fit import describing_features
 from calibrate.streams.camera_faults import LEAST_EVIDENCE, fit_camera_evidence
 from calibrate.streams.same_scene import fit_cells, fit_signature
+from runtime.arrays import Array
 from runtime.picture import PICTURE
 from runtime.scorers.ops import NUMPY
-from runtime.streams.evidence import outlier_odds
+from runtime.streams.evidence import frame_p_value, outlier_odds
 from runtime.streams.watch import AlarmSettings, Watch
 
-# Drifted copies are compared with their images at this p-value. Allowing for more than this many
-# times the false alarms would hide the outliers.
-_REFERENCE_P, _MOST_P_FACTOR = 0.1, 1.2
-# Past this many times, as on some MobileNetV2s, the copies' own scores stand for good frames.
-_SENSITIVE = 2.1
-# A class's mean odds lean on 1 as much as on this many of its own scenes, and never go below this.
-_PRIOR_SCENES, _LEAST_ODDS = 30, 0.9
+# A class's mean odds lean on the overall mean as much as on this many of its own scenes. They are
+# then raised by this many standard errors.
+_PRIOR_SCENES, _STANDARD_ERRORS = 5, 0.7
 
 
 def fit_watch(fit_set: FitSet, fitted: Fitted) -> Watch | None:
@@ -27,14 +25,6 @@ def fit_watch(fit_set: FitSet, fitted: Fitted) -> Watch | None:
     if PICTURE not in fit_set.features:
         return None
     camera, feature = fit_camera_evidence(fit_set), describing_features(fit_set)[0]
-    excess, drifted = _drift_excess(fit_set, fitted), fit_set.changed.kind == DRIFT
-    frame_scores = np.sort(fitted.held_out["changed"][drifted & (excess > _SENSITIVE)])
-    settings = AlarmSettings(
-        camera.reasons,
-        float(np.clip(excess, 1, _MOST_P_FACTOR)),
-        tuple(map(float, frame_scores)),
-        _class_offsets(fit_set, fitted),
-    )
     return Watch(
         feature,
         fit_signature(fit_set, feature),
@@ -43,32 +33,34 @@ def fit_watch(fit_set: FitSet, fitted: Fitted) -> Watch | None:
         camera.offsets,
         LEAST_EVIDENCE,
         camera.most,
-        settings,
+        _alarm_settings(fit_set, fitted, camera.reasons),
     )
 
 
-def _drift_excess(fit_set: FitSet, fitted: Fitted) -> float:
-    """How many times as often a moving, noisy frame scores high as a calibration image does."""
+def _alarm_settings(fit_set: FitSet, fitted: Fitted, reasons: tuple[str, ...]) -> AlarmSettings:
+    rows, p_value = fit_set.counted_rows, fitted.threshold.p_value
+    scores, logits = fitted.held_out["images"][rows], fit_set.features.logits[rows]
+    offsets = _class_offsets(p_value(NUMPY, scores).tolist(), logits, fit_set.counted_scenes)
     drifted = fit_set.changed.kind == DRIFT
-    if not drifted.any():
-        return 1.0
-    own = fitted.flags(fitted.held_out["images"][fit_set.changed.source[drifted]], _REFERENCE_P)
-    moved = fitted.flags(fitted.held_out["changed"][drifted], _REFERENCE_P)
-    # A rise within its standard error may be chance.
-    rise = moved.mean() - own.mean() - np.sqrt(np.mean(moved != own) / len(own))
-    return float(1 + rise / _REFERENCE_P)
+    # Noise that breaks the classifier is worth an alarm, so it gets no allowance.
+    if not drifted.any() or DRIFT in broken_by_changes(fit_set):
+        return AlarmSettings(reasons, offsets, (), ())
+
+    of_frames = fitted.held_out["changed"][drifted]
+    frame_scores = tuple(np.sort(of_frames).tolist())
+    scores = np.append(scores, of_frames)
+    logits = np.vstack([logits, fit_set.changed.features.logits[drifted]])
+    pairs = zip(p_value(NUMPY, scores).tolist(), scores.tolist(), strict=True)
+    p_values = [frame_p_value(own, score, frame_scores) for own, score in pairs]
+    frame_offsets = _class_offsets(p_values, logits, min(fit_set.counted_scenes, len(of_frames)))
+    return AlarmSettings(reasons, offsets, frame_scores, frame_offsets)
 
 
-def _class_offsets(fit_set: FitSet, fitted: Fitted) -> tuple[float, ...]:
+def _class_offsets(p_values: list[float], logits: Array, scenes: int) -> tuple[float, ...]:
     """The logarithm of each class's mean odds, so that a run of a hard class is no evidence."""
-    rows, classes = fit_set.counted_rows, fit_set.features.logits.shape[1]
-    p_values = fitted.threshold.p_value(NUMPY, fitted.held_out["images"][rows])
-    odds = np.array([outlier_odds(float(p)) for p in p_values])
-    predicted = fit_set.features.logits[rows].argmax(axis=1)
-    prior = _PRIOR_SCENES * len(rows) / fit_set.counted_scenes
-    totals, counts = (
-        np.bincount(predicted, odds, classes),
-        np.bincount(predicted, minlength=classes),
-    )
-    means = np.maximum((totals + prior) / (counts + prior), _LEAST_ODDS)
+    odds = np.array([outlier_odds(p_value) for p_value in p_values])
+    predicted, classes, share = logits.argmax(axis=1), logits.shape[1], scenes / len(odds)
+    counts = share * np.bincount(predicted, minlength=classes) + _PRIOR_SCENES
+    totals = share * np.bincount(predicted, odds, classes) + _PRIOR_SCENES * odds.mean()
+    means = totals / counts + _STANDARD_ERRORS * odds.std() / np.sqrt(counts)
     return tuple(np.log(means).round(4).tolist())

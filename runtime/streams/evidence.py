@@ -1,6 +1,8 @@
 """Add up evidence scene by scene, in one CUSUM (Page 1954) for each cause."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,12 +13,18 @@ from runtime.inputs.samples import Moment
 # density (1 - power) p^-power. Half of those would be flagged at 0.05, as unknown classes are.
 _OUTLIER_SHARE, _POWER = 0.2, 0.75
 # A sum of small steps passes log(N) far more rarely than once in N, which this gain makes use of.
-OUTLIER_GAIN = 2.05
+OUTLIER_GAIN = 2
 
 
 def outlier_odds(p_value: float) -> float:
     """Return how much likelier this p-value is with outliers in the stream than without."""
     return 1 - _OUTLIER_SHARE + _OUTLIER_SHARE * (1 - _POWER) * math.pow(p_value, -_POWER)
+
+
+def frame_p_value(p_value: float, score: float, frame_scores: Sequence[float]) -> float:
+    """Return the mean of a frame's p-values among the good images and among `frame_scores`."""
+    above = len(frame_scores) - bisect_left(frame_scores, score)
+    return (p_value + (1 + above) / (1 + len(frame_scores))) / 2
 
 
 class Sums:

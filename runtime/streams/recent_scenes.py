@@ -18,7 +18,7 @@ class RecentScenes:
         self._capacity = capacity
         self._firsts: Array | None = None
         self._last_seen = np.zeros(capacity, np.int64)
-        self._frames = 0
+        self._frames = self._scenes = 0
 
     def add(self, signature: Array, cells: Array) -> bool:
         """Return whether this frame starts a new scene, which is then remembered."""
@@ -31,8 +31,14 @@ class RecentScenes:
             # A frame with NaN would match nothing, and hide every other.
             self._firsts[place] = np.where(np.isnan(frame), np.inf, frame)
         self._frames += 1
+        self._scenes += is_new
         self._last_seen[place] = self._frames
         return is_new
+
+    @property
+    def linger(self) -> bool:
+        """Whether the scenes so far have had two frames each or more, as a video's do."""
+        return self._frames >= 2 * self._scenes
 
     def holds(self, signature: Array, cells: Array) -> bool:
         """Return whether this frame shows one of the scenes."""

@@ -1,20 +1,23 @@
 """What calibration stores for streams, and the outputs that it adds. calibrate.streams fits it."""
 
-from bisect import bisect_left
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from runtime.arrays import Array
 from runtime.features import Features
 from runtime.formats.stored import stored, stored_as
 from runtime.picture import PICTURE, log_picture
 from runtime.scorers.ops import Ops, Tensor
+from runtime.streams.evidence import OUTLIER_GAIN, frame_p_value, outlier_odds
 from runtime.thresholds.threshold import Threshold
 from runtime.verdict import Verdict
 
 STREAM_OUTPUTS = ("signature", "cells", "camera_evidence")
 # The reason of the columns of `camera_evidence` that count by frames, and not by scenes.
 BLANK = "blank"
+# A class that scored low in calibration may not on another site. This is an average class's offset.
+_LEAST_SITE_OFFSET = -0.03
 
 
 @stored_as("alarm-settings")
@@ -23,12 +26,12 @@ class AlarmSettings:
     """What a monitor needs beside each frame's outputs. A standalone file has it as metadata."""
 
     camera_reasons: Sequence[str] = stored("camera_reasons")  # one a column of `camera_evidence`
-    # A p-value is multiplied by this, since frames of a video score higher than still images.
-    p_factor: float = stored("p_factor")
-    # Where they score far higher, these are such frames' scores, ascending. Otherwise it is empty.
-    frame_scores: Sequence[float] = stored("frame_scores")
     # What is taken off the evidence for outliers, by predicted class.
     class_offsets: Sequence[float] = stored("class_offsets")
+    # A video's frames score higher than still images. These are the scores of good images that were
+    # made to look like frames, ascending, and the offsets that go with them. Both may be empty.
+    frame_scores: Sequence[float] = stored("frame_scores")
+    frame_offsets: Sequence[float] = stored("frame_offsets")
     # What is taken off each column of `camera_evidence`, after the threshold was reset on site.
     camera_allowances: Sequence[float] = stored("camera_allowances", default=())
 
@@ -36,14 +39,16 @@ class AlarmSettings:
         """Return these settings for a threshold. One that was reset has seen the real frames."""
         if not threshold.camera_allowances:
             return self
-        return replace(self, frame_scores=(), camera_allowances=threshold.camera_allowances)
+        offsets = tuple(max(offset, _LEAST_SITE_OFFSET) for offset in self.class_offsets)
+        return AlarmSettings(self.camera_reasons, offsets, (), (), threshold.camera_allowances)
 
-    def p_value(self, verdict: Verdict) -> float:
-        """Return how often a good frame of a video scores as high."""
-        if not self.frame_scores:
-            return verdict.p_value * self.p_factor
-        above = len(self.frame_scores) - bisect_left(self.frame_scores, verdict.score)
-        return max(verdict.p_value, self.p_factor * (1 + above) / (1 + len(self.frame_scores)))
+    def outlier_evidence(self, verdict: Verdict, is_video: bool) -> float:
+        """Return what a new scene adds to the sum for outliers."""
+        p_value, offsets = verdict.p_value, self.class_offsets
+        if is_video and self.frame_scores:
+            p_value = frame_p_value(p_value, verdict.score, self.frame_scores)
+            offsets = self.frame_offsets
+        return OUTLIER_GAIN * (math.log(outlier_odds(p_value)) - offsets[verdict.label])
 
 
 @stored_as("watch")

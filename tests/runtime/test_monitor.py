@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, ndimage
 
+from calibrate import calibrate
+from calibrate.features import camera
 from runtime import Detector, InputError, Monitor
 from runtime.inputs.samples import Moment
 from runtime.streams.evidence import Sums, outlier_odds
@@ -186,3 +189,23 @@ def test_a_scene_is_new_unless_it_is_among_the_last_in_view(stream):
         place = np.full(2, 2.0 * scene, np.float32)
         assert scenes.add(place, place) == (scene not in recent)
         recent = [scene, *(other for other in recent if other != scene)][:3]
+
+
+def test_only_a_video_is_compared_with_the_drifted_copies(detector, monkeypatch):
+    # Beside these scores, no frame of a video is unusual.
+    settings = replace(detector.alarm_settings(), frame_scores=(1e9,) * 150)
+    monkeypatch.setattr(detector, "alarm_settings", lambda: settings)
+    stills = with_outliers(GOOD[:200], 0, 200)
+    assert [alarm.kind for _, alarm in events(detector, stills)[:1]] == ["outliers"]
+    assert events(detector, np.repeat(stills, 3, axis=0)) == []
+
+
+def test_noise_that_breaks_the_classifier_gets_a_note_and_no_allowance(network, monkeypatch):
+    def calibrated():
+        result = calibrate(network, stripes(100, 1), keep_normalisation=True)
+        noted = any("classifier's own answers: drift" in note for note in result.notes)
+        return noted, len(Detector(result.standalone).alarm_settings().frame_scores)
+
+    assert calibrated() == (False, 100)
+    monkeypatch.setattr(camera, "drift", lambda pixels: pixels.transpose(1, 0, 2).copy())
+    assert calibrated() == (True, 0)
