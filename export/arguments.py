@@ -29,7 +29,7 @@ def add_export_options(parser: argparse.ArgumentParser) -> None:
     add("--companion", metavar="NAME", help="a pretrained timm model, which the scorer reads too")
     add("--companion-size", type=int, metavar="N", help="the side of its input (default: 112)")
     add = _group(parser, "speed")
-    add("--bn-layers", type=int, metavar="N", help="tap N evenly spread batch norms, not all")
+    add("--bn-layers", type=int, metavar="N", help="tap N batch norms (default: all, if in fp32)")
     add("--bn-deepest", action="store_true", help="with --bn-layers, tap the deepest instead")
     add(
         "--precision",

@@ -109,7 +109,7 @@ def _rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewrit
     logits, ending = reference_logits(model, inputs, outputs[index].reshape(len(inputs), -1))
     expected, count = {"logits": logits}, logits.shape[1]
     classes = _class_names(source, options, max(count, 2))
-    layers = choose(find_layers(graph), options.bn_layers, options.bn_deepest)
+    layers = choose(find_layers(graph), options.tapped_layers, options.bn_deepest)
     if options.bn_layers and not layers:
         options.refuse(["bn_layers", "bn_deepest"], "it has no batch norm to tap")
     expected |= reference_statistics(model, layers, inputs)
