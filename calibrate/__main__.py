@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--independent", action="store_true", help="do not group similar images into scenes")
     add("--ignore-labels", action="store_true", help="DATA's folders or labels are not classes")
     add("--keep-normalisation", action="store_true", help="do not check the preprocessing")
-    add("--device", help="cpu (the default), cuda or cuda:N")
+    add("--device", help="cpu (the default), openvino, cuda or cuda:N")
     return parser
 
 

@@ -22,7 +22,7 @@ class Options:
     independent: count every image as a scene of its own, however alike they look.
     ignore_labels: do not take DATA's folders or labels as classes.
     keep_normalisation: do not check the network's preprocessing against the images.
-    device: "cpu", "cuda" or "cuda:N".
+    device: "cpu", "openvino", "cuda" or "cuda:N".
     progress: show progress bars on standard error.
     check_ood: a list of outlier sets to measure detection on, and never to learn from.
     json: a file to write the measurements of `check` and `check_ood` to.

@@ -65,6 +65,7 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
         classes=() if intake.classes == opened.info.classes else tuple(intake.classes),
         learnt=intake.images.digests,
         taught=intake.taught,
+        arithmetic=opened.backend.arithmetic,
     )
     opened.name_classes(calibration.classes)
     checked = read_checked(opened, calibration, sets.check, settings)

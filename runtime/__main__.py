@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("network", type=Path, help="NAME.onnx, calibrated, or the standalone NAME.ood.onnx")
     add("data", nargs="+", help="folders, images, CSV or .npz files, videos or stream URLs")
     add("--calibration", type=Path, metavar="FILE", help="default: NAME.ood.npz")
-    add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
+    add("--device", default="cpu", help="cpu, openvino, cuda or cuda:N (default: cpu)")
     add("--format", choices=FORMATS, help="default: table")
     add("--summary", action="store_true", help="end with the flagged share, its cause and the time")
     add("--false-alarm-rate", type=float, metavar="RATE", help="default: the calibration's")

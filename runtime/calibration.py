@@ -65,6 +65,8 @@ class Calibration:
     # 64-bit digests of DATA's images, and of those of --ood and --accept.
     learnt: Array | None = stored("learnt", default=None)
     taught: Array | None = stored("taught", default=None)
+    # The `Backend.arithmetic` that it was fitted in, and holds for.
+    arithmetic: str = stored("arithmetic", default="")
 
     @property
     def reads(self) -> tuple[str, ...]:

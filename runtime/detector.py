@@ -50,7 +50,7 @@ class Detector:
 
     network: an exported NAME.onnx, or a standalone NAME.ood.onnx.
     calibration: a calibration to use instead of NAME.ood.npz or the built-in one, such as a site's.
-    device: "cpu", "cuda" or "cuda:N". A device that does not work is an error.
+    device: "cpu", "openvino", "cuda" or "cuda:N". A device that does not work is an error.
     threads: the CPU threads to use. The default is all that the process may use.
     channel_order: "rgb" or "bgr", for arrays. OpenCV's frames are "bgr".
     false_alarm_rate: a rate to use instead of the calibration's.
@@ -78,7 +78,9 @@ class Detector:
         self._open(opened, bgr=channel_order.lower() == "bgr")
         if opened.standalone is None:
             path = Path(calibration or companion(opened.path, "npz"))
-            self._use(load_calibration(path, opened.path, opened.hash))
+            fitted = load_calibration(path, opened.path, opened.hash)
+            self._network = opened.in_arithmetic(fitted.arithmetic)
+            self._use(fitted)
         elif calibration is not None:
             self._use(load_site_threshold(Path(calibration), opened))
         if false_alarm_rate is not None:

@@ -100,7 +100,7 @@ def test_each_command_tells_its_version(package, command, capsys):
     assert capsys.readouterr().out == f"oodgate {VERSION}, file format {FORMAT_VERSION}\n"
 
 
-EDGE = {"runtime", "numpy", "PIL", "onnxruntime", "av"}
+EDGE = {"runtime", "numpy", "PIL", "onnxruntime", "av", "openvino"}
 GRAPHS = EDGE | {"export", "onnx", "onnx_ir", "onnxscript", "scipy", "yaml"}
 TORCH = {"torch", "torchvision", "timm", "safetensors", "transformers"}
 # By folder. The longest that holds a file counts.

@@ -35,6 +35,7 @@ def evaluate(network: StrPath, **options: Any) -> Evaluation:
             )
     opened = open_network(network, settings)
     calibration = load_calibration(companion(opened.path, "npz"), opened.path, opened.hash)
+    opened = opened.in_arithmetic(calibration.arithmetic)
     opened.name_classes(calibration.classes)
     if "false_alarm_rate" in options:
         check_supported(settings.false_alarm_rate, calibration.threshold.scenes)

@@ -105,6 +105,7 @@ def compile_standalone(network: Network, calibration: Calibration, examples: lis
         calibration.fit_id,
         calibration.reasons.texts if calibration.reasons else (),
         encode(watch.settings.at_site(calibration.threshold))[0] if watch else None,
+        calibration.arithmetic,
     )
     metadata = network.info.to_metadata() | info.to_metadata()
     model = _matching_model(network, calibration, examples, metadata)

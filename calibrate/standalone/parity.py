@@ -30,7 +30,7 @@ def scoring_mismatch(
     content: bytes, network: Network, calibration: Calibration, examples: list[Array]
 ) -> str | None:
     """Say how the standalone file `content` departs from NumPy on `examples`, if it does."""
-    if not network.backend.on_host:  # both on the CPU, since a GPU may round differently
+    if network.device.name != "cpu":  # both in one engine, since another may round differently
         network = Network(network.path, content=network.content)
     expected = calibration.judge(NUMPY, network.features(examples))["score"]
     session = Session(Model(content, "The standalone file"))

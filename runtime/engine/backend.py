@@ -13,11 +13,13 @@ Providers = Sequence[Provider]
 
 @dataclass(frozen=True)
 class Device:
-    """Where to run a model. These are the `Detector` arguments `device`, `threads`, `providers`."""
+    """Where to run a model. The first three are `Detector`'s `device`, `threads`, `providers`."""
 
     name: str = "cpu"
     threads: int | None = None
     providers: Providers | None = None
+    # The `Backend.arithmetic` that a calibration needs. None takes the fastest.
+    arithmetic: str | None = None
 
     def __post_init__(self) -> None:
         if self.providers and self.name != "cpu":
@@ -36,6 +38,7 @@ class Model:
     # The hardware that export laid it out for.
     target: str = "x86"
     resizes_frames: bool = False
+    precision: str = "fp32"
 
 
 class Backend(Protocol):
@@ -47,6 +50,9 @@ class Backend(Protocol):
     # Whether it computes on the host's cores, and so competes with decoding and NumPy for them.
     # If not, it gets large batches, and is opened only once however many workers there are.
     on_host: bool
+    # Empty if it gives onnxruntime's results but for rounding. Otherwise the name of its own
+    # arithmetic, in which scores differ enough to need a calibration of their own.
+    arithmetic: str
 
     def run(self, batch: Array) -> dict[str, Array]:
         """Return every output by name. Several threads may call this at once."""

@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 from runtime.engine.backend import Backend, Device, Model
 from runtime.engine.cuda import CUDA, open_cuda
+from runtime.engine.open_vino import OpenVino
 from runtime.engine.session import Session, name_of
 from runtime.errors import InputError
 
 # The keys are patterns, in which N stands for a number.
 BACKENDS: dict[str, Callable[[Model, Device], Backend]] = {
     "cpu": Session,
+    "openvino": OpenVino,
     "cuda": open_cuda,
     "cuda:N": open_cuda,
 }

@@ -1,6 +1,7 @@
 """The CUDA back end, for `device="cuda"` and for `providers` that name CUDA."""
 
 import sys
+import warnings
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -25,7 +26,14 @@ def open_cuda(model: Model, device: Device) -> "CudaSession":
             f"{model.name} resizes frames in a way that CUDA cannot. "
             "Export with --target cuda and calibrate again, or open NAME.onnx instead."
         )
-    return CudaSession(model, device, tf32=fast, nhwc=fast)
+    session = CudaSession(model, device, tf32=fast, nhwc=fast)
+    if not fast:
+        warnings.warn(
+            f"{model.name} was exported for {model.target}, which can be several times as slow on "
+            "a GPU. Export it with --target cuda, and calibrate again.",
+            stacklevel=2,
+        )
+    return session
 
 
 class CudaSession(Session):

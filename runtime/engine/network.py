@@ -53,8 +53,11 @@ class Network:
         self.recipe = self._recipe()
 
         resizes = self.recipe.shape != self.info.recipe.shape
-        model = Model(self.content, str(path), self.info.target, resizes)
+        model = Model(self.content, str(path), self.info.target, resizes, self.info.precision)
+        if self.standalone:
+            self.device = replace(self.device, arithmetic=self.standalone.arithmetic)
         self.backend = open_backend(model, self.device)
+        self._check_arithmetic()
         self._check_shapes()
         self.batch_size = _DEVICE_BATCH
         if self.backend.on_host:
@@ -74,6 +77,14 @@ class Network:
         if self.device.threads == 1 or not self.backend.on_host:
             return self
         return Network(self.path, replace(self.device, threads=1), self.content)
+
+    def in_arithmetic(self, arithmetic: str) -> "Network":
+        """Return this network as a calibration needs it, or refuse a device that cannot do that."""
+        device = replace(self.device, arithmetic=arithmetic)
+        if arithmetic != self.backend.arithmetic:
+            return Network(self.path, device, self.content)
+        self.device = device
+        return self
 
     def name_classes(self, names: Sequence[str]) -> None:
         """Take the class names that a calibration found, if it found any."""
@@ -111,6 +122,18 @@ class Network:
             (width, height), bgr = self.standalone.frame_size, self.standalone.frame_bgr
             return FrameRecipe(height, width, own.channels, bgr, own.bit_depth)
         return own
+
+    def _check_arithmetic(self) -> None:
+        needed, own = self.device.arithmetic, self.backend.arithmetic
+        if needed is None or needed == own:
+            return
+        plain = self.info.precision if self.info.precision == "fp32" else "onnxruntime"
+        remedy = "the device openvino on a processor like the calibration's" if needed else "cpu"
+        raise InputError(
+            f"{self.path} was calibrated in {needed or plain}, and would run in {own or plain}, "
+            f"which gives other scores. Use {remedy}, or calibrate again on this machine with "
+            f"--device {self.device.name}."
+        )
 
     def _check_shapes(self) -> None:
         outputs = self.backend.output_shapes

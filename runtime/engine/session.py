@@ -22,6 +22,8 @@ FORKED = (
 class Session:
     """A `Backend` on onnxruntime. On the host's cores, it also works after a fork."""
 
+    arithmetic = ""
+
     def __init__(self, model: Model, device: Device | None = None, remedy: str = "") -> None:
         """`remedy` is what to suggest if onnxruntime cannot open the model."""
         self._model, self._device = model, device or Device()

@@ -12,7 +12,7 @@ from runtime.formats.onnx_metadata import read_metadata
 from runtime.formats.stored import stored
 from runtime.inputs.recipes import ImageRecipe, Recipe, VectorRecipe
 
-_OPTIONAL = ("ood.reasons", "ood.alarm_settings")
+_OPTIONAL = ("ood.reasons", "ood.alarm_settings", "ood.arithmetic")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class StandaloneInfo:
     reasons: Sequence[str] = stored("reasons", default=())
     # The fields of AlarmSettings, if the file has the outputs for streams.
     alarm_settings: dict[str, Any] | None = stored("alarm_settings", default=None)
+    arithmetic: str = stored("arithmetic", default="")  # the calibration's
 
     def to_metadata(self) -> dict[str, str]:
         return _encode(self)
