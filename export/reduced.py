@@ -1,5 +1,6 @@
 """Lower a network's precision, and measure what that changes."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,9 @@ from runtime.system.parallel import chunked
 
 # Without labels, a prediction that changes need not be a loss, so more may.
 _MOST_LOST_ACCURACY, _MOST_CHANGED = 0.01, 0.1
+_TIMED_TURNS = 15
+# A loss of fewer seconds than this may be the clock's noise.
+_LEAST_LOSS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,27 @@ def refuse_lost_accuracy(change: PrecisionChange, precision: str) -> None:
         effect = f"it keeps only {change.same_prediction:.1%} of its predictions on --data"
     if is_worse:
         raise InputError(f"in {precision}, {effect}. Use --precision fp32.")
+
+
+def refuse_lost_speed(in_float: bytes, in_int8: bytes, example: Array) -> None:
+    """Refuse an int8 network that is slower on this processor, on one input and one thread."""
+    before, after = best_seconds([in_float, in_int8], example)
+    if after - before > _LEAST_LOSS:
+        raise InputError(
+            f"in int8 it is slower on this processor, {1000 * after:.1f} ms against "
+            f"{1000 * before:.1f}. Use --precision fp32, or export on the machine that will run it."
+        )
+
+
+def best_seconds(models: list[bytes], example: Array) -> list[float]:
+    """Return each model's least time. They take turns, so that other work slows all alike."""
+    runs = [open_graph(model, threads=1) for model in models]
+    times = np.empty((_TIMED_TURNS, len(runs)))
+    for turn, which in np.ndindex(times.shape):
+        start = time.perf_counter()
+        runs[which](example[None])
+        times[turn, which] = time.perf_counter() - start
+    return list(times.min(axis=0))
 
 
 def _run(model: bytes, inputs: Array) -> dict[str, Array]:

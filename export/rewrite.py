@@ -1,5 +1,6 @@
 """Run a source on test inputs, rewrite its graph pass by pass, and check the result against it."""
 
+import platform
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,12 @@ from export.passes.image_input import NORMALISATION
 from export.passes.logits import keep_scores
 from export.passes.simplify import simplify
 from export.preprocessing.presets import first_with
-from export.reduced import PrecisionChange, reduce_precision, refuse_lost_accuracy
+from export.reduced import (
+    PrecisionChange,
+    reduce_precision,
+    refuse_lost_accuracy,
+    refuse_lost_speed,
+)
 from export.sources.load import load_source
 from export.sources.source import Source
 from export.targets import Rewrite, apply_passes
@@ -35,6 +41,8 @@ from runtime.arrays import Array
 from runtime.errors import InputError, refusing
 from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.recipes import ImageRecipe
+
+_ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 @dataclass(frozen=True)
@@ -137,9 +145,12 @@ def _rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewrit
     widths = {output.name: sizes(output)[1] or 0 for output in graph.outputs}
     latent_size, tap_size = widths["latent"], sum(widths.get(name, 0) for name in DEPTHS)
     if options.precision != "fp32":
+        in_float = content
         content, change = reduce_precision(model, info, trial.examples)
         if options.data is not None:
             refuse_lost_accuracy(change, options.precision)
+        if options.precision == "int8" and options.target == "x86" and _ON_X86:
+            refuse_lost_speed(in_float, content, trial.examples.inputs[0])
     notes = [*source.notes, ending.note] if ending else list(source.notes)
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")

@@ -18,6 +18,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_timings():
+    """Export times an int8 network, and no test may depend on the clock."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("export.reduced.best_seconds", lambda *_: [1, 1])
+        yield
+
+
 @pytest.fixture(scope="session")
 def module():
     """Tests must pass with room for any seed. OODGATE_TEST_SEED tries another."""

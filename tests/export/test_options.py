@@ -6,8 +6,11 @@ import torch
 from torch import nn
 
 from export import export
+from export.preprocessing.presets import CIFAR
+from export.reduced import best_seconds
 from runtime import InputError
 from tests.models import small_net
+from tests.pictures import stripes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 VECTORS = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
@@ -62,3 +65,20 @@ def test_the_command_refuses_them_too(tmp_path, command):
     assert "--bn-layers" in command("export", tmp_path / "net.pt", "--bn-deepest")[2]
     assert "Leave out --resize" in command("export", tmp_path / "net.pt", "--resize", "crop")[2]
     assert command("export", tmp_path / "net.pt")[0] == 0
+
+
+def test_int8_that_is_slower_is_refused_unless_it_is_for_another_processor(
+    module, tmp_path, monkeypatch
+):
+    def fixed_times(models, example):
+        assert min(best_seconds(models, example)) > 0
+        return [0.002, 0.003]
+
+    monkeypatch.setattr("export.reduced.best_seconds", fixed_times)
+    monkeypatch.setattr("export.rewrite._ON_X86", True)
+    options = {"size": 16, "mean": CIFAR.mean, "std": CIFAR.std, "data": stripes(100, 1)[0]}
+    with pytest.raises(InputError, match=r"slower on this processor, 3\.0 ms against 2\.0"):
+        export(module, tmp_path / "n.onnx", precision="int8", **options)
+    assert not list(tmp_path.iterdir())
+    for_arm = export(module, tmp_path / "n.onnx", precision="int8", target="arm", **options)
+    assert for_arm.info.precision == "int8" and for_arm.info.bn_layers == []
