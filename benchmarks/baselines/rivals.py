@@ -17,9 +17,10 @@ from benchmarks.subject import Subject
 from runtime.arrays import Array
 from runtime.engine.backend import Device, Model
 from runtime.engine.cuda import CUDA, CudaSession
+from runtime.engine.open_vino import openvino_core
 from runtime.engine.session import Session
 
-BARE = "bare classifier"
+BARE, OPENVINO = "bare classifier", "openvino"
 
 
 def plain_export(subject: Subject, images: Array) -> bytes:
@@ -36,13 +37,18 @@ def plain_export(subject: Subject, images: Array) -> bytes:
 
 
 def rivals(
-    subject: Subject, bare: bytes, images: Array, device: str, threads: int
+    subject: Subject, bare: bytes, images: Array, devices: list[str], threads: int
 ) -> dict[str, Call]:
     """Return the calls to time beside Detector. They start from floats, and it from bytes."""
     torch.set_num_threads(threads)
     x, std = subject.tensor(images), subject.info.std
+    device = "cpu" if devices[0] == OPENVINO else devices[0]
     model, place = Model(bare), Device(device, threads)
     calls: dict[str, Call] = {}
+    if OPENVINO in devices:
+        core, settings = openvino_core()[0], {"INFERENCE_NUM_THREADS": threads}
+        whole = core.compile_model(core.read_model(bare), "CPU", settings).create_infer_request()
+        calls[f"{BARE}, OpenVINO"] = partial(whole.infer, [x.numpy()])
     module = copy.deepcopy(subject.require_module()).to(device)
     if device == "cpu":
         calls[BARE] = partial(Session(model, place).run, x.numpy())

@@ -1,8 +1,11 @@
 """Time per call, from an image in memory to its verdict, beside other ways to get one."""
 
 import argparse
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +14,7 @@ import onnxruntime
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.baselines.rivals import BARE, plain_export, rivals
+from benchmarks.baselines.rivals import BARE, OPENVINO, plain_export, rivals
 from benchmarks.charts import plot_latency
 from benchmarks.speed.timing import Call, interleave, processor, synthetic_images
 from benchmarks.subject import Subject, add_model_arguments, load_subject
@@ -27,9 +30,12 @@ from runtime.arrays import Array
 from runtime.engine.backend import Device
 from runtime.engine.network import Network
 from runtime.errors import InputError
+from runtime.features import Features
 from runtime.formats.calibration_file import dump_calibration
 from runtime.inputs.data import open_data
 from runtime.system.files import companion, write_files
+
+_DISTINCT_IMAGES = 55
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, several=True)
     parser.epilog = "--bn-layers, --precision and --companion add one Detector, --winograd another."
     add = parser.add_argument
-    add("--device", default="cpu")
+    add("--device", nargs="+", default=["cpu"], help="cpu, openvino or both; or else cuda")
     add("--threads", type=int, nargs="+", default=[1])
     add("--batch", type=int, nargs="+", default=[1])
     add("--seconds", type=float, default=10, help="for each table (default: 10)")
@@ -46,17 +52,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     """Yield the tables. `folder` is for scratch files."""
-    hardware = processor() if args.device == "cpu" else _gpu(args.device)
+    on_host = set(args.device) <= {"cpu", OPENVINO}
+    if not on_host and len(args.device) > 1:
+        raise InputError("Time a GPU on its own, since the bare classifier runs there too.")
+    hardware = processor() if on_host else _gpu(args.device[0])
     software = f"onnxruntime {onnxruntime.__version__}, torch {torch.__version__}"
     ratios: dict[str, dict[str, float]] = {}
     for model in args.model:
         subjects = _subjects(args, model, folder)
         subject, name = subjects["Detector"], Path(model).name
+        files = _calibrated_files(subjects, args.device)
         for batch in args.batch:
             images = synthetic_images(batch, subject.info.recipe.shape)
             bare = plain_export(subject, images)
             for threads in args.threads:
-                calls = _detectors(subjects, images, args.device, threads)
+                calls = _detectors(files, images, threads)
                 calls = rivals(subject, bare, images, args.device, threads) | calls
                 with threadpool_limits(threads):
                     rows = _rows(interleave(calls, args.seconds), batch)
@@ -94,37 +104,59 @@ def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, S
     for name, changes in variants.items():
         settings = argparse.Namespace(**{**vars(args), **changes, "model": model})
         own = Path(tempfile.mkdtemp(dir=folder))
-        subjects[name] = load_subject(settings, own, synthetic_images(16, (224, 224, 3)))
-        _calibrate(subjects[name], args.device)
+        try:
+            # One image is too few for int8 to be refused as inaccurate, which is not at issue here.
+            subjects[name] = load_subject(settings, own, synthetic_images(1, (224, 224, 3)))
+        except InputError as error:
+            if name == "Detector":
+                raise
+            print(f"{name} is left out. {error}", file=sys.stderr)
     return subjects
 
 
-def _calibrate(subject: Subject, device: str) -> None:
-    """The default scorer on 500 images or one a class. Its size is all that matters here."""
-    network, classes = Network(subject.path, Device(device, threads=1)), len(subject.info.classes)
-    images = synthetic_images(max(500, classes), network.recipe.shape)
-    found = extract(network, open_data(images), keep=True)
-    fit_set = FitSet.of(found.features, np.arange(len(images)) % classes)
-    fit_set = with_copies(fit_set, network, found.kept, Plan(corrupted=Quota(1, 55)))
+def _calibrated_files(
+    subjects: dict[str, Subject], devices: list[str]
+) -> dict[str, tuple[Path, str]]:
+    """Return each row's file and device. A device gets a copy, since it may need its own fit."""
+    files = {}
+    for name, subject in subjects.items():
+        for number, device in enumerate(devices):
+            path = shutil.copy(subject.path, subject.path.with_stem(f"model-{number}"))
+            _calibrate(Network(path, Device(device, threads=1)))
+            label = f"{name}, OpenVINO" if device == OPENVINO else name
+            files[label] = path, device
+            files[f"{label}, standalone"] = companion(path, "onnx"), device
+    return files
+
+
+def _calibrate(network: Network) -> None:
+    """The default scorer on 500 inputs or one a class. Its size is all that matters here."""
+    classes, images = (
+        len(network.info.classes),
+        synthetic_images(_DISTINCT_IMAGES, network.recipe.shape),
+    )
+    found, rows = extract(network, open_data(images), keep=True), np.arange(max(500, classes))
+    repeated, random = found.features.take(rows % len(found)), np.random.default_rng(0)
+    varied = {
+        name: array * (1 + random.random(array.shape, np.float32) / 10)
+        for name, array in repeated.arrays.items()
+    }
+    fit_set = FitSet.of(Features(**varied), rows % classes)
+    fit_set = with_copies(fit_set, network, found.kept, Plan(corrupted=Quota(1, _DISTINCT_IMAGES)))
     fitted = cross_fit(fit_set, ["fused"])["fused"]
     calibration = assemble(fit_set, fitted, 0.05, network.hash)
+    calibration = replace(calibration, arithmetic=network.backend.arithmetic)
     standalone = compile_standalone(network, calibration, list(images[:2]))
-    path = partial(companion, subject.path)
+    path = partial(companion, network.path)
     write_files({path("npz"): dump_calibration(calibration), path("onnx"): standalone})
 
 
-def _detectors(
-    subjects: dict[str, Subject], images: Array, device: str, threads: int
-) -> dict[str, Call]:
+def _detectors(files: dict[str, tuple[Path, str]], images: Array, threads: int) -> dict[str, Call]:
     calls: dict[str, Call] = {}
-    for name, subject in subjects.items():
-        for label, path in (
-            (name, subject.path),
-            (f"{name}, standalone", companion(subject.path, "onnx")),
-        ):
-            detector = Detector(path, device=device, threads=threads)
-            single = partial(detector.detect, images[0])
-            calls[label] = single if len(images) == 1 else partial(detector.detect_batch, images)
+    for label, (path, device) in files.items():
+        detector = Detector(path, device=device, threads=threads)
+        single = partial(detector.detect, images[0])
+        calls[label] = single if len(images) == 1 else partial(detector.detect_batch, images)
     return calls
 
 
