@@ -120,7 +120,7 @@ def _scorers(network: Network, options: Options) -> list[str]:
     ]
     if options.scorer not in usable:
         why = (
-            "needs batch norm, which this network lacks"
+            "needs batch norm, which this network lacks or was exported without (see --bn-layers)"
             if options.scorer in METHODS
             else "is unknown"
         )

@@ -11,7 +11,7 @@ from runtime.inputs.data import Data
 from runtime.system.files import StrPath
 
 PRECISIONS = ("fp32", "fp16", "int8")
-TARGETS = ("x86", "arm", "cuda")
+TARGETS = ("x86", "arm", "cuda", "openvino")
 
 ClassNames = StrPath | Sequence[str] | Mapping[int, str] | Mapping[str, int] | Mapping[str, str]
 
@@ -37,7 +37,7 @@ class Options:
     precision: "fp32", "fp16" or "int8".
     data: typical inputs. They show the preprocessing that was not given, int8 is calibrated on
         them, and the self-check runs on them too.
-    target: the hardware to lay the graph out for: "x86", "arm" or "cuda". Any file runs on any
+    target: what to lay the graph out for: "x86", "arm", "cuda" or "openvino". Any file runs on any
         CPU. On a GPU, a "cuda" file runs in TF32 and the others in full float32.
     winograd: rewrite wide 3x3 convolutions to be faster on one CPU thread. fp32 only.
     companion: a pretrained timm model that runs in the same graph, for the scorer alone.

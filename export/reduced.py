@@ -1,5 +1,6 @@
 """Lower a network's precision, and measure what that changes."""
 
+import platform
 import time
 from dataclasses import dataclass
 
@@ -9,8 +10,11 @@ import onnx_ir as ir
 from export.examples import Examples
 from export.graph import open_graph, serialise
 from export.passes.finish import finish
+from export.passes.pointwise_int8 import is_mostly_pointwise, to_pointwise_int8
 from export.passes.precision import to_float16, to_int8
 from runtime.arrays import Array
+from runtime.engine.backend import Device, Model
+from runtime.engine.backends import open_backend
 from runtime.errors import InputError
 from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.labels import match_labels
@@ -21,6 +25,7 @@ _MOST_LOST_ACCURACY, _MOST_CHANGED = 0.01, 0.1
 _TIMED_TURNS = 15
 # A loss of fewer seconds than this may be the clock's noise.
 _LEAST_LOSS = 1e-4
+_ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,11 @@ def reduce_precision(
     """Return the network in `info.precision`, and what that changed on the examples."""
     metadata = dict(model.metadata_props)
     before = _run(serialise(model), examples.inputs)
-    if info.precision == "int8":
-        model = to_int8(model, map(np.stack, chunked(examples.inputs, 4)))
+    batches = map(np.stack, chunked(examples.inputs, 4))
+    if info.precision == "int8" and info.target == "openvino" and is_mostly_pointwise(model):
+        to_pointwise_int8(model, batches)
+    elif info.precision == "int8":
+        model = to_int8(model, batches)
     else:
         to_float16(model)
     finish(model, metadata)
@@ -67,7 +75,7 @@ def reduce_precision(
     return content, PrecisionChange(len(old), float(np.mean(old == new)), error, *accuracies)
 
 
-def refuse_lost_accuracy(change: PrecisionChange, precision: str) -> None:
+def refuse_lost_accuracy(change: PrecisionChange, info: NetworkInfo) -> None:
     """Refuse a network that has lost accuracy on real inputs. One input may be chance."""
     before, after = change.accuracy_before, change.accuracy_after
     if before is not None and after is not None:
@@ -77,22 +85,31 @@ def refuse_lost_accuracy(change: PrecisionChange, precision: str) -> None:
         is_worse = 1 - change.same_prediction > _MOST_CHANGED + 1 / change.inputs
         effect = f"it keeps only {change.same_prediction:.1%} of its predictions on --data"
     if is_worse:
-        raise InputError(f"in {precision}, {effect}. Use --precision fp32.")
+        raise InputError(f"in {info.precision}, {effect}. {_remedy(info)}.")
 
 
-def refuse_lost_speed(in_float: bytes, in_int8: bytes, example: Array) -> None:
-    """Refuse an int8 network that is slower on this processor, on one input and one thread."""
-    before, after = best_seconds([in_float, in_int8], example)
+def refuse_lost_speed(in_float: bytes, in_int8: bytes, example: Array, info: NetworkInfo) -> None:
+    """Refuse an int8 network that is slower on one thread, if this processor is of its target."""
+    if info.target not in (("x86", "openvino") if _ON_X86 else ("arm", "openvino")):
+        return
+    device = Device("openvino" if info.target == "openvino" else "cpu", threads=1, arithmetic="")
+    before, after = best_seconds([in_float, in_int8], example, device)
     if after - before > _LEAST_LOSS:
         raise InputError(
             f"in int8 it is slower on this processor, {1000 * after:.1f} ms against "
-            f"{1000 * before:.1f}. Use --precision fp32, or export on the machine that will run it."
+            f"{1000 * before:.1f}. {_remedy(info)}, or export on the machine that will run it."
         )
 
 
-def best_seconds(models: list[bytes], example: Array) -> list[float]:
+def _remedy(info: NetworkInfo) -> str:
+    if info.precision == "int8" and info.target == "x86":
+        return "Try --target openvino for a MobileNet or an EfficientNet. Else use --precision fp32"
+    return "Use --precision fp32"
+
+
+def best_seconds(models: list[bytes], example: Array, device: Device) -> list[float]:
     """Return each model's least time. They take turns, so that other work slows all alike."""
-    runs = [open_graph(model, threads=1) for model in models]
+    runs = [open_backend(Model(model), device).run for model in models]
     times = np.empty((_TIMED_TURNS, len(runs)))
     for turn, which in np.ndindex(times.shape):
         start = time.perf_counter()

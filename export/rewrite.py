@@ -1,6 +1,5 @@
 """Run a source on test inputs, rewrite its graph pass by pass, and check the result against it."""
 
-import platform
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +40,6 @@ from runtime.arrays import Array
 from runtime.errors import InputError, refusing
 from runtime.formats.metadata import NetworkInfo
 from runtime.inputs.recipes import ImageRecipe
-
-_ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 @dataclass(frozen=True)
@@ -148,9 +145,9 @@ def _rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewrit
         in_float = content
         content, change = reduce_precision(model, info, trial.examples)
         if options.data is not None:
-            refuse_lost_accuracy(change, options.precision)
-        if options.precision == "int8" and options.target == "x86" and _ON_X86:
-            refuse_lost_speed(in_float, content, trial.examples.inputs[0])
+            refuse_lost_accuracy(change, info)
+        if options.precision == "int8":
+            refuse_lost_speed(in_float, content, trial.examples.inputs[0], info)
     notes = [*source.notes, ending.note] if ending else list(source.notes)
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")

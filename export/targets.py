@@ -64,6 +64,13 @@ _LAST = (
     Pass(lambda job: use_winograd(job.model), when=lambda job: job.options.winograd),
     Pass(lambda job: add_picture_taps(job.model), when=lambda job: job.spec.takes_images),
 )
+_PLAIN = (
+    *_FIRST,
+    Pass(lambda job: fold_batch_norm(job.model, job.layers)),
+    Pass(lambda job: add_bn_taps(job.model, job.layers)),
+    Pass(lambda job: add_channel_taps(job.model)),
+    *_LAST,
+)
 
 PASSES: dict[str, tuple[Pass, ...]] = {
     "x86": (
@@ -75,13 +82,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
         Pass(lambda job: add_channel_taps(job.model)),
         *_LAST,
     ),
-    "arm": (
-        *_FIRST,
-        Pass(lambda job: fold_batch_norm(job.model, job.layers)),
-        Pass(lambda job: add_bn_taps(job.model, job.layers)),
-        Pass(lambda job: add_channel_taps(job.model)),
-        *_LAST,
-    ),
+    "arm": _PLAIN,
     "cuda": (
         *_FIRST,
         Pass(lambda job: repeat_tokens(job.model), when=lambda job: job.spec.takes_images),
@@ -94,6 +95,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
         ),
         *_LAST,
     ),
+    "openvino": _PLAIN,
 }
 
 

@@ -81,7 +81,7 @@ def test_the_names_of_scorers_members_and_targets():
     assert set(MEMBERS) >= {
         *("energy", "logit-angle", "class-angle", "density", "corruption", "known-outliers")
     }
-    assert tuple(PASSES) == TARGETS == ("x86", "arm", "cuda")
+    assert tuple(PASSES) == TARGETS == ("x86", "arm", "cuda", "openvino")
 
 
 @pytest.mark.parametrize("package", ["export", "calibrate"])

@@ -70,12 +70,12 @@ def test_the_command_refuses_them_too(tmp_path, command):
 def test_int8_that_is_slower_is_refused_unless_it_is_for_another_processor(
     module, tmp_path, monkeypatch
 ):
-    def fixed_times(models, example):
-        assert min(best_seconds(models, example)) > 0
+    def fixed_times(models, example, device):
+        assert min(best_seconds(models, example, device)) > 0
         return [0.002, 0.003]
 
     monkeypatch.setattr("export.reduced.best_seconds", fixed_times)
-    monkeypatch.setattr("export.rewrite._ON_X86", True)
+    monkeypatch.setattr("export.reduced._ON_X86", True)
     options = {"size": 16, "mean": CIFAR.mean, "std": CIFAR.std, "data": stripes(100, 1)[0]}
     with pytest.raises(InputError, match=r"slower on this processor, 3\.0 ms against 2\.0"):
         export(module, tmp_path / "n.onnx", precision="int8", **options)

@@ -149,3 +149,22 @@ def test_no_telemetry_is_loaded(calibrated, tmp_path):
     arguments = [sys.executable, "-c", program, calibrated]
     assert subprocess.check_output(arguments, env=in_new_home(tmp_path), cwd=ROOT).strip() == b"[]"
     assert list((tmp_path / "home").iterdir()) == []
+
+
+def test_int8_for_openvino_bears_channels_of_very_different_sizes(tmp_path):
+    torch.manual_seed(0)
+    layers, sizes = [nn.Conv2d(3, 16, 1)], torch.logspace(-1, 2, 16)
+    sizes[:9] = 0.3
+    for _ in range(3):
+        depthwise, pointwise = nn.Conv2d(16, 16, 3, padding=1, groups=16), nn.Conv2d(16, 16, 1)
+        depthwise.weight.data *= 3 * sizes[:, None, None, None]
+        pointwise.weight.data *= 3 / sizes[:, None, None]
+        layers += [depthwise, nn.Hardswish(), pointwise]
+    module = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 4)).eval()
+    options = {"size": SIDE, "mean": CIFAR.mean, "std": CIFAR.std, "target": "openvino"}
+    exact = Network(export(module, tmp_path / "f.onnx", **options).path).run(IMAGES)["latent"]
+    path = export(module, tmp_path / "q.onnx", precision="int8", data=IMAGES, **options).path
+    assert path.read_bytes().count(b'"\x0eQuantizeLinear') == 4
+    for device in ("cpu", "openvino"):
+        errors = Network(path, Device(device)).run(IMAGES)["latent"] - exact
+        assert 0 < errors.std() < 0.05 * (exact - exact.mean(axis=0)).std()
