@@ -52,6 +52,12 @@ void Run(const std::vector<std::string>& args) {
   if (Metadata(session, "ood.scenes").is_null()) {
     throw std::runtime_error("this is not a standalone detector; use NAME.ood.onnx");
   }
+  Ort::AllocatorWithDefaultOptions allocator;
+  const auto arithmetic =
+      session.GetModelMetadata().LookupCustomMetadataMapAllocated("ood.arithmetic", allocator);
+  if (arithmetic && *arithmetic) {
+    throw std::runtime_error("this file was calibrated in OpenVINO; calibrate it with --device cpu");
+  }
   const std::vector<std::string> classes = Metadata(session, "ood.classes");
   // `is_ood` uses the calibrated rate. Comparing `p_value` gives any other, with the same file.
   const float calibrated = Metadata(session, "ood.false_alarm_rate");

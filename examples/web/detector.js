@@ -60,6 +60,9 @@ export async function openDetector(file, say) {
   if (!metadata.scorer || metadata.input !== "image") {
     throw new Error("This is not a standalone image detector. Choose NAME.ood.onnx, which calibration writes.");
   }
+  if (metadata.arithmetic) {
+    throw new Error("This file holds only in OpenVINO. Calibrate again with --device cpu.");
+  }
   ort.env.wasm.wasmBinary ??= await downloadEngine(say);
   say(`Opening ${file.name}…`);
   const session = await ort.InferenceSession.create(bytes).catch((error) => {

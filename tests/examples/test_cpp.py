@@ -71,3 +71,11 @@ def test_cpp_opens_a_file_of_version_1(detect, tmp_path):
     ]
     assert [line.split("\t")[5] for line in lines.decode().splitlines()[1:]] == expected
     assert set(expected) == {"", "unfamiliar"}
+
+
+def test_cpp_refuses_a_calibration_of_another_arithmetic(detect, network, tmp_path, monkeypatch):
+    monkeypatch.setattr("runtime.engine.open_vino._half_type", lambda core: "f32")
+    standalone = calibrate(network, stripes(60, 1), scorer="energy", device="openvino").standalone
+    stripes(2, 2)[0].tofile(tmp_path / "frames.raw")
+    done = subprocess.run([detect, standalone, tmp_path / "frames.raw"], capture_output=True)
+    assert done.returncode == 1 and b"--device cpu" in done.stderr and not done.stdout
