@@ -121,7 +121,8 @@ def _calibrated_files(
     files = {}
     for name, subject in subjects.items():
         for number, device in enumerate(devices):
-            path = shutil.copy(subject.path, subject.path.with_stem(f"model-{number}"))
+            path = subject.path.with_stem(f"model-{number}")
+            shutil.copy(subject.path, path)
             _calibrate(Network(path, Device(device, threads=1)))
             label = f"{name}, OpenVINO" if device == OPENVINO else name
             files[label] = path, device

@@ -162,8 +162,9 @@ def test_int8_for_openvino_bears_channels_of_very_different_sizes(tmp_path):
         layers += [depthwise, nn.Hardswish(), pointwise]
     module = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 4)).eval()
     options = {"size": SIDE, "mean": CIFAR.mean, "std": CIFAR.std, "target": "openvino"}
+    options["data"] = IMAGES
     exact = Network(export(module, tmp_path / "f.onnx", **options).path).run(IMAGES)["latent"]
-    path = export(module, tmp_path / "q.onnx", precision="int8", data=IMAGES, **options).path
+    path = export(module, tmp_path / "q.onnx", precision="int8", **options).path
     assert path.read_bytes().count(b'"\x0eQuantizeLinear') == 4
     for device in ("cpu", "openvino"):
         errors = Network(path, Device(device)).run(IMAGES)["latent"] - exact
