@@ -29,16 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add this benchmark's options."""
     add_model_arguments(parser)
     add = parser.add_argument
-    add("--data", type=Path, nargs="+", required=True, help="distinct images, taken in turn")
+    add("--images", type=Path, nargs="+", required=True, help="distinct images, taken in turn")
     add("--calibrate", type=int, nargs="+", default=[500, 2000], metavar="N")
     add("--score", type=int, nargs="+", default=[2000, 20000], metavar="N")
 
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     """Yield the tables. `folder` is for scratch files."""
-    path = load_subject(args, folder, args.data[0]).path
+    path = load_subject(args, folder, args.images[0]).path
     network = Network(path, ONE_THREAD)
-    samples = chain.from_iterable(open_data(data).samples for data in args.data)
+    samples = chain.from_iterable(open_data(data).samples for data in args.images)
     images = [network.recipe.prepare(s.source) for s in islice(samples, max(args.calibrate))]
     files = [folder / f"{i}.jpg" for i in range(len(images))]
     for image, file in zip(images, files, strict=True):

@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
+from benchmarks.__main__ import BENCHMARKS
 from benchmarks.baselines.multi_pass import (
     ODIN_EPSILONS,
     MultiLayerMahalanobis,
@@ -182,3 +183,10 @@ def test_the_demo_accepts_known_digits_and_flags_the_rest(tables, tmp_path):
         and flagged["unseen digits"] > 70
         and flagged["photo patches"] > 98
     )
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_every_benchmark_has_options_that_parse(name, command, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        command("benchmarks", name, "--help")
+    assert stopped.value.code == 0 and "usage:" in capsys.readouterr().out
