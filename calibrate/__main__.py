@@ -36,7 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(*calibration_lines(result), sep="\n")
             problems = result.problems
             if not problems:
-                print(f"Next: python -m runtime {shlex.quote(str(result.standalone))} PHOTOS/")
+                device = f" --device {options['device']}" if options.get("device") else ""
+                standalone = shlex.quote(str(result.standalone))
+                print(f"Next: python -m runtime {standalone} PHOTOS/{device}")
         if problems:
             print("error: Do not ship this yet. See the warnings above.", file=sys.stderr)
         return DO_NOT_SHIP if problems else 0

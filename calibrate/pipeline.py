@@ -48,7 +48,7 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     opened = open_network(network, settings)
     names = _scorers(opened, settings)
     frames = Frames(tuple(map(int, np.ravel(settings.frame_size or ()))), settings.frame_bgr)
-    check_frames(opened.info.recipe, frames)
+    check_frames(opened.info.recipe, frames, in_openvino=settings.device == "openvino")
     _check_camera_changes(opened, settings)
     check_outputs(opened.path, data, settings)
     sets = open_data_sets(data, settings, opened.info.classes)

@@ -97,9 +97,9 @@ def _print(result: "Exported", with_data: bool, companion: str | None) -> None:
         line("note", note)
     if not with_data and {"size", "mean", "std", "arch", "head"} & result.assumed.keys():
         line("note", "With --data IMAGES/, export finds what it had to assume.")
-    print(
-        f"\nWrote {result.path}. Next: python -m calibrate {shlex.quote(str(result.path))} IMAGES/"
-    )
+    device = f" --device {info.target}" if info.target in ("openvino", "cuda") else ""
+    network = shlex.quote(str(result.path))
+    print(f"\nWrote {result.path}. Next: python -m calibrate {network} IMAGES/{device}")
 
 
 def _origin(result: "Exported", option: str, with_data: bool) -> str:

@@ -173,7 +173,7 @@ def _some(names: list[str]) -> str:
 def precision_note(target: str, device: str) -> str | None:
     """Say if the calibration was made in another arithmetic than the network will run in."""
     if target == "openvino" and device != "openvino":
-        return "This network is laid out for OpenVINO, and is faster with --device openvino."
+        return "This network is for OpenVINO. To run it there, calibrate with --device openvino."
     if target != "cuda" or device != "cpu":
         return None
     return (

@@ -68,7 +68,7 @@ def _frames_of(standalone: Path) -> Frames:
     return Frames(tuple(info.frame_size), info.frame_bgr) if info else Frames()
 
 
-def check_frames(recipe: Recipe, frames: Frames) -> None:
+def check_frames(recipe: Recipe, frames: Frames, in_openvino: bool) -> None:
     """Refuse frames that this network cannot be given."""
     if not isinstance(recipe, ImageRecipe):
         if frames != Frames():
@@ -83,6 +83,8 @@ def check_frames(recipe: Recipe, frames: Frames) -> None:
             "The frame size must be (width, height), with at most "
             f"{MAX_PIXELS // 10**6} million pixels, not {frames.size}."
         )
+    if in_openvino and frames.size != (recipe.width, recipe.height):
+        raise InputError("OpenVINO resizes frames differently. Leave out --frame-size.")
     scaled = recipe.place(*frames.size)
     if scaled.width * scaled.height > MAX_PIXELS:
         raise InputError(f"Frames of {frames.size} are too elongated to crop. Use --resize.")
@@ -91,7 +93,7 @@ def check_frames(recipe: Recipe, frames: Frames) -> None:
 def compile_standalone(network: Network, calibration: Calibration, examples: list[Array]) -> bytes:
     """Return the file's content, after it has given the NumPy runtime's verdicts on `examples`."""
     recipe, frames = network.info.recipe, calibration.frames or Frames()
-    check_frames(recipe, frames)
+    check_frames(recipe, frames, in_openvino=bool(calibration.arithmetic))
     if frames.bgr and not frames.size:
         frames = replace(frames, size=(recipe.shape[1], recipe.shape[0]))
     watch = calibration.watch

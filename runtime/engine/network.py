@@ -13,6 +13,7 @@ from runtime.arrays import Array
 from runtime.calibration import VERDICT_OUTPUTS
 from runtime.engine.backend import Device, Model
 from runtime.engine.backends import open_backend
+from runtime.engine.open_vino import BFLOAT16
 from runtime.errors import InputError
 from runtime.features import Features
 from runtime.formats.checksum import has_checksum, verify_checksum
@@ -127,8 +128,10 @@ class Network:
         needed, own = self.device.arithmetic, self.backend.arithmetic
         if needed is None or needed == own:
             return
-        plain = self.info.precision if self.info.precision == "fp32" else "onnxruntime"
-        remedy = "the device openvino on a processor like the calibration's" if needed else "cpu"
+        plain = "fp32" if self.info.precision == "fp32" else f"onnxruntime's {self.info.precision}"
+        remedy = "--device openvino" if needed else "--device cpu"
+        if needed == BFLOAT16:
+            remedy += " on a processor with bf16"
         raise InputError(
             f"{self.path} was calibrated in {needed or plain}, and would run in {own or plain}, "
             f"which gives other scores. Use {remedy}, or calibrate again on this machine with "

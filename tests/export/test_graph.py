@@ -250,9 +250,8 @@ def test_reduced_precision_keeps_predictions_and_statistics(
     module, tmp_path, precision, tolerance, target
 ):
     data = stripes(200, seed=3)
-    result = export(
-        module, tmp_path / "n.onnx", size=16, precision=precision, data=data, target=target
-    )
+    options = {"precision": precision, "data": data, "target": target, "bn_layers": 99}
+    result = export(module, tmp_path / "n.onnx", size=16, **options)
     model, network = onnx.load(result.path), Network(result.path)
     onnx.checker.check_model(model, full_check=True)
     stored = onnx.TensorProto.FLOAT16 if precision == "fp16" else onnx.TensorProto.INT8

@@ -48,7 +48,8 @@ def for_cuda(module, tmp_path_factory):
 
 @pytest.mark.parametrize("scorer", METHODS)
 def test_every_scorer(network, for_cuda, scorer):
-    for path, tolerance in ((network, EXACT), (for_cuda(), TF32)):
+    # knn takes the root of a difference, which magnifies rounding at the smallest distances.
+    for path, tolerance in ((network, EXACT), (for_cuda(), HALF if scorer == "knn" else TF32)):
         assert_agree(
             calibrate(path, CALIBRATION, scorer=scorer, device="cuda").standalone, tolerance
         )

@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch import nn
 
-from calibrate import calibrate, evaluate
+from calibrate import calibrate, evaluate, write_standalone
 from calibrate.methods import METHODS
 from export import export
 from export.preprocessing.presets import CIFAR
@@ -53,7 +53,9 @@ def test_every_scorer(network, scorer):
 
 
 def test_frames_that_it_would_resize_differently_are_refused(network):
-    path = calibrate(network, CALIBRATION, scorer="energy", frame_size=(64, 48), **QUICK).standalone
+    with pytest.raises(InputError, match="Leave out --frame-size"):
+        calibrate(network, CALIBRATION, frame_size=(64, 48), **QUICK)
+    path = calibrate(network, CALIBRATION, scorer="energy", frame_size=(64, 48)).standalone
     with pytest.raises(InputError, match="without --frame-size"):
         Detector(path, device="openvino")
 
@@ -100,6 +102,8 @@ def test_a_calibration_keeps_its_arithmetic(network, calibrated, monkeypatch):
 
     paths = network, calibrate(network, CALIBRATION, **QUICK).standalone
     assert_agree(*(Detector(path, device="openvino").detect_batch(IMAGES) for path in paths))
+    with pytest.raises(InputError, match="Leave out --frame-size"):
+        write_standalone(network, network.with_suffix(".ood.npz"), paths[1], frame_size=(64, 48))
     pickled = pickle.dumps(Detector(network, device="openvino"))
     monkeypatch.setattr(open_vino, "_half_type", lambda core: None)
     refusal = "calibrated in OpenVINO's bf16, and would run in fp32"
@@ -169,3 +173,9 @@ def test_int8_for_openvino_bears_channels_of_very_different_sizes(tmp_path):
     for device in ("cpu", "openvino"):
         errors = Network(path, Device(device)).run(IMAGES)["latent"] - exact
         assert 0 < errors.std() < 0.05 * (exact - exact.mean(axis=0)).std()
+
+
+def test_bgr_frames_of_the_networks_size_need_no_resize(network):
+    path = calibrate(network, CALIBRATION, frame_bgr=True, **QUICK).standalone
+    expected = Detector(network).detect_batch(IMAGES)
+    assert_agree(Detector(path, device="openvino").detect_batch(IMAGES), expected)

@@ -130,7 +130,7 @@ runtime.Detector(sys.argv[1]).save(sys.argv[2])
 @pytest.mark.parametrize(("target", "tf32"), [("x86", 0), ("cuda", 1)])
 @pytest.mark.parametrize("given", [{}, {"device_id": 1}])
 def test_cuda_is_set_up_alike_when_named_as_a_provider(
-    module, tmp_path, monkeypatch, capsys, target, tf32, given
+    module, tmp_path, monkeypatch, capsys, recwarn, target, tf32, given
 ):
     """On the CPU, with onnxruntime made to believe that it has CUDA."""
     path, cuda, asked = tmp_path / "n.onnx", "CUDAExecutionProvider", []
@@ -149,6 +149,7 @@ def test_cuda_is_set_up_alike_when_named_as_a_provider(
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("preloaded"), raising=False)
     capsys.readouterr()
     Network(path, Device(providers=[(cuda, given) if given else cuda]))
+    assert any("--target cuda" in str(w.message) for w in recwarn) == (target != "cuda")
     assert asked[0][1].items() >= ({"use_tf32": tf32, "enable_cuda_graph": 0} | given).items()
     assert tuple(capsys.readouterr()) == ("", "preloaded\n")
 
