@@ -34,7 +34,8 @@ def plot_latency(path: Path, ratios: Mapping[str, Mapping[str, float]], hardware
     colours = ["#2563a8" if name.startswith("Detector") else "#a4a9b1" for name in methods]
     for axes, (model, row) in zip(panels, ratios.items(), strict=True):
         values = [row.get(name, 0) for name in methods]
-        axes.bar_label(axes.barh(methods, values, color=colours), fmt="%.2f", padding=2, fontsize=8)
+        labels = [f"{value:.2f}" if value else "" for value in values]
+        axes.bar_label(axes.barh(methods, values, color=colours), labels, padding=2, fontsize=8)
         axes.set(xlim=(0, 1.4 * max(values)), xticks=[], ylim=(len(methods) - 0.4, -0.6))
         axes.set_title(model, fontsize=9, loc="left")
         axes.tick_params(axis="y", labelsize=9, length=0)
