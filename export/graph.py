@@ -116,6 +116,11 @@ def sizes(value: ir.Value) -> list[int | None]:
     return [d if isinstance(d, int) else None for d in value.shape or ()]
 
 
+def is_ours(node: ir.Node) -> bool:
+    """Return whether a pass added the node around the classifier, as a tap or its input is."""
+    return (node.name or "").startswith("ood/")
+
+
 def produced_by(value: ir.Value, *ops: str) -> ir.Node | None:
     """Return the node that makes `value`, if it is one of these operators."""
     node = value.producer()

@@ -20,7 +20,16 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from export.graph import Builder, constant_input, exposing, open_graph, operand, prune, sizes
+from export.graph import (
+    Builder,
+    constant_input,
+    exposing,
+    is_ours,
+    open_graph,
+    operand,
+    prune,
+    sizes,
+)
 from export.passes.moments import by_pooling, by_products, over_tokens
 from export.passes.pad_channels import real_channels
 
@@ -82,7 +91,7 @@ def _candidates(model: ir.Model) -> list[_Tensor]:
     channels_last: dict[ir.Value, bool] = {}
     last_map = None
     for node in model.graph:
-        if (node.name or "").startswith("ood/"):
+        if is_ours(node):
             continue
         if node.op_type == "Conv" or _is_layer_norm(node):
             channels_last.setdefault(operand(node), node.op_type != "Conv")

@@ -18,6 +18,7 @@ from export.graph import (
     constant_input,
     exposing,
     infer_shapes,
+    is_ours,
     open_graph,
     operand,
     prune,
@@ -62,11 +63,10 @@ def to_pointwise_int8(model: ir.Model, batches: Iterable[Array]) -> None:
 
 def _is_pointwise(node: ir.Node) -> bool:
     kernel = constant_input(node, 1) if node.op_type == "Conv" else None
-    if kernel is None or kernel.shape[2:] != (1, 1) or (node.name or "").startswith("ood/"):
+    if kernel is None or kernel.shape[2:] != (1, 1) or is_ours(node):
         return False
-    is_plain = node.attributes.get_int("group", 1) == 1 and not any(
-        node.attributes.get_ints("pads", ())
-    )
+    is_padded = any(node.attributes.get_ints("pads", ()))
+    is_plain = node.attributes.get_int("group", 1) == 1 and not is_padded
     # A squeeze-and-excite gate convolves one position, which takes no time.
     return is_plain and sizes(operand(node))[2:] != [1, 1]
 

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from export.graph import Builder, infer_shapes, ints, operand, prune, sizes
+from export.graph import Builder, infer_shapes, ints, is_ours, operand, prune, sizes
 from export.passes.batch_norm import as_affine, find_layers
 from export.passes.image_input import NORMALISATION
 from runtime.arrays import Array
@@ -22,10 +22,6 @@ from runtime.arrays import Array
 # Operators with float-only inputs, or whose sums need the range.
 _FLOAT32_OPS = {"Resize", "Range", "Pow", "ReduceL2", "LayerNormalization", "Cast", "CastLike"}
 _FLOAT32_OPS |= {"ConstantOfShape", "Shape"}
-
-
-def _is_ours(node: ir.Node) -> bool:
-    return (node.name or "").startswith("ood/")
 
 
 def to_float16(model: ir.Model) -> None:
@@ -41,7 +37,7 @@ def to_float16(model: ir.Model) -> None:
     halved: set[ir.Value] = set()
     casts: dict[ir.Value, ir.Value] = {}
     for node in list(graph):
-        half = not _is_ours(node) and node.op_type not in _FLOAT32_OPS
+        half = not is_ours(node) and node.op_type not in _FLOAT32_OPS
         half &= not any(value.is_graph_output() for value in node.outputs)
         half &= not any(_overflows(value) for value in node.inputs if value in floats)
         for index, value in enumerate(node.inputs):
@@ -90,7 +86,7 @@ def to_int8(model: ir.Model, batches: Iterable[Array]) -> ir.Model:
                 Reader(),
                 quant_format=quantization.QuantFormat.QDQ,
                 op_types_to_quantize=["Conv", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool"],
-                nodes_to_exclude=[node.name for node in model.graph if _is_ours(node)],
+                nodes_to_exclude=[node.name for node in model.graph if is_ours(node)],
                 per_channel=True,
                 # x86 without VNNI saturates on full 8-bit weights, so that a calibration made on
                 # one processor would not hold on another. With 7 bits none does.
