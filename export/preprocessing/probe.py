@@ -161,6 +161,8 @@ def _free_size(add: Builder) -> None:
     for node in add.graph:
         for value in node.outputs:
             value.shape = None
+            if not value.is_graph_output():  # what read bytes may now read floats
+                value.type = None
 
 
 def _in_batches(run: Run, floats: Array) -> dict[str, Array]:

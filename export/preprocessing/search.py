@@ -102,6 +102,8 @@ def _keep_clear_changes(
     evidence = {}
     for setting in reversed(searched):
         undone = taking(setting, best, start)
+        if setting == "bgr" and "normalisation" not in searched:  # a swap may have reversed it
+            undone = taking("normalisation", undone, start)
         if undone == best:
             continue
         needed = _FOR_A_NORMALISATION if setting == "normalisation" else _CLEARLY

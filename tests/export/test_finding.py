@@ -2,6 +2,7 @@
 
 import copy
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,12 @@ from benchmarks.train import as_floats, train
 from calibrate import calibrate
 from export import export
 from export.architectures.cifar import DenseNet
-from export.preprocessing.presets import CIFAR
-from export.preprocessing.probe import Probe
+from export.input_spec import InputSpec
+from export.preprocessing.presets import CIFAR, IMAGENET
+from export.preprocessing.probe import Probe, Response
+from export.preprocessing.sample import ImageSample
+from export.preprocessing.search import search
+from export.preprocessing.trials import Trials
 from runtime import Detector, InputError
 from runtime.engine.network import Network
 from runtime.inputs.recipes import ImageRecipe
@@ -210,3 +215,17 @@ def test_class_folders_name_the_verdicts(module, tmp_path):
     # Folders that only the predictions match to classes may hold something else.
     calibrate(network, save_folder(tmp_path / "other", IMAGES, LABELS), scorer="energy")
     assert Detector(network).classes == list("0123")
+
+
+def test_a_channel_order_that_is_not_taken_leaves_the_mean_as_it_was_given():
+    """The search also tries BGR with the mean and std reversed, which here fits a little better."""
+    start = InputSpec(ImageRecipe(SIDE, SIDE), list(IMAGENET.mean), list(IMAGENET.std))
+
+    class Indifferent(Trials):
+        def _respond(self, spec, rows, zoom=1.0):
+            return Response(0.019 if spec.bgr and spec.mean != start.mean else 0.02, None)
+
+    probe = SimpleNamespace(multiplications=0, has_batch_norm=True, sees_channels=True)
+    sample = ImageSample.of(IMAGES, [None] * len(IMAGES), start.recipe)
+    for doubt in (False, True):
+        assert search(Indifferent(probe, sample, CLASSES), start, ["bgr"], doubt).spec == start
