@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from export.examples import Examples
 from export.graph import open_graph, serialise
+from export.passes.channel_int8 import is_transformer, to_channel_int8
 from export.passes.finish import finish
-from export.passes.pointwise_int8 import is_mostly_pointwise, to_pointwise_int8
 from export.passes.precision import to_float16, to_int8
 from runtime.arrays import Array
 from runtime.engine.backend import Device, Model
@@ -46,8 +46,8 @@ def reduce_precision(
     metadata = dict(model.metadata_props)
     before = _run(serialise(model), examples.inputs)
     batches = map(np.stack, chunked(examples.inputs, 4))
-    if info.precision == "int8" and info.target == "openvino" and is_mostly_pointwise(model):
-        to_pointwise_int8(model, batches)
+    if info.precision == "int8" and (info.target == "openvino" or is_transformer(model)):
+        to_channel_int8(model, batches)
     elif info.precision == "int8":
         model = to_int8(model, batches)
     else:
@@ -95,15 +95,17 @@ def refuse_lost_speed(in_float: bytes, in_int8: bytes, example: Array, info: Net
     device = Device("openvino" if info.target == "openvino" else "cpu", threads=1, arithmetic="")
     before, after = best_seconds([in_float, in_int8], example, device)
     if after - before > _LEAST_LOSS:
+        hint = " A transformer is faster with --target x86." if info.target == "openvino" else ""
         raise InputError(
             f"in int8 it is slower on this processor, {1000 * after:.1f} ms against "
             f"{1000 * before:.1f}. {_remedy(info)}, or export on the machine that will run it."
+            f"{hint}"
         )
 
 
 def _remedy(info: NetworkInfo) -> str:
     if info.precision == "int8" and info.target == "x86":
-        return "Try --target openvino for a MobileNet or an EfficientNet. Else use --precision fp32"
+        return "Try --target openvino for a convolutional network. Else use --precision fp32"
     return "Use --precision fp32"
 
 

@@ -19,7 +19,8 @@ from export.passes.batch_norm import as_affine, find_layers
 from export.passes.image_input import NORMALISATION
 from runtime.arrays import Array
 
-# Operators with float-only inputs, or whose sums need the range.
+# Operators with float-only inputs, or whose sums need the range. Many releases of onnxruntime add
+# up a layer norm's squares in float16 on CUDA (their issue 29034).
 _FLOAT32_OPS = {"Resize", "Range", "Pow", "ReduceL2", "LayerNormalization", "Cast", "CastLike"}
 _FLOAT32_OPS |= {"ConstantOfShape", "Shape"}
 
@@ -63,7 +64,7 @@ def _overflows(value: ir.Value | None) -> bool:
 
 
 def to_int8(model: ir.Model, batches: Iterable[Array]) -> ir.Model:
-    """Static, per-channel quantisation, with ranges measured on `batches`."""
+    """Give each tensor one range, as onnxruntime's convolutions need, measured on `batches`."""
     from onnxruntime import quantization
 
     _batch_norm_as_convolution(model)
