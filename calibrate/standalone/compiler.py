@@ -7,11 +7,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from calibrate.standalone.gpu_kernels import use_quick_kernels
 from calibrate.standalone.graph_ops import GpuGraphOps, GraphOps, Symbol
 from calibrate.standalone.parity import check_resize, scoring_mismatch
 from export.check import probe_inputs
-from export.graph import Builder, prune, serialise
-from export.passes.batch_norm import fold_batch_norm
+from export.graph import Builder, serialise
+from export.passes.batch_norm import drop_statistics
 from export.passes.finish import finish
 from export.passes.frame_input import take_frames
 from runtime.arrays import Array
@@ -26,7 +27,7 @@ from runtime.formats.stored import encode
 from runtime.inputs.pixels import MAX_PIXELS
 from runtime.inputs.recipes import ImageRecipe, Recipe
 from runtime.scorers.derived import BATCH_NORM
-from runtime.system.files import StrPath, check_writable, companion, write_files
+from runtime.system.files import StrPath, check_writable, ood_file, write_files
 
 _TYPES = {"label": ir.DataType.INT64, "is_ood": ir.DataType.BOOL}
 _ADDED = ("label", "confidence", "score", "p_value", "is_ood")
@@ -51,7 +52,7 @@ def write_standalone(
     opened = Network(network)
     fitted = load_calibration(Path(calibration), opened.path, opened.hash)
     opened.name_classes(fitted.classes)
-    frames = fitted.frames or _frames_of(companion(opened.path, "onnx"))
+    frames = fitted.frames or _frames_of(ood_file(opened.path, "onnx"))
     if frame_size is not None:
         frames = replace(frames, size=tuple(frame_size))
     if frame_bgr is not None:
@@ -130,8 +131,9 @@ def _matching_model(
         model = ir.from_proto(onnx.load_model_from_string(network.content))
         _add_verdicts(model.graph, calibration, network.info.target, drop_unused)
         if network.info.precision == "fp32" and set(BATCH_NORM).isdisjoint(calibration.reads):
-            prune(model)
-            fold_batch_norm(model, tapped=[])
+            drop_statistics(model)
+        if network.info.target == "cuda":
+            use_quick_kernels(model)
         finish(model, metadata)
         mismatch = scoring_mismatch(serialise(model), network, calibration, examples)
         if mismatch is None:

@@ -93,11 +93,17 @@ class GraphOps:
     def softmax(self, x: Symbol) -> Symbol:
         return self.emit("Softmax", x)
 
+    def log_softmax(self, x: Symbol) -> Symbol:
+        return self.emit("LogSoftmax", x)
+
     def largest(self, x: Symbol, k: int) -> Symbol:
         return Symbol(self, self._add.with_outputs(2, "TopK", x.value, ints(k))[0])
 
     def matmul(self, x: Symbol, matrix: Array) -> Symbol:
         return self.emit("MatMul", x, matrix)
+
+    def precise_matmul(self, x: Symbol, matrix: Array) -> Symbol:
+        return self.matmul(x, matrix)
 
     def column(self, x: Symbol) -> Symbol:
         return self.emit("Unsqueeze", x, ints(-1))
@@ -143,10 +149,18 @@ class GpuGraphOps(GraphOps):
     def log_sum_exp(self, x: Symbol) -> Symbol:
         # LogSoftmax(x) is x - log_sum_exp(x), so x - LogSoftmax(x) is the answer at any position.
         # It has the least rounding where x is largest.
-        return self._at_max(x - self.emit("LogSoftmax", x), x)
+        return self._at_max(x - self.log_softmax(x), x)
 
     def dot(self, x: Symbol, y: Symbol) -> Symbol:
         return self.sum(x * y)
+
+    def precise_matmul(self, x: Symbol, matrix: Array) -> Symbol:
+        # TF32 keeps as many digits of each factor as float16 has, so the rest are multiplied apart.
+        rounded = self.emit("Cast", x, to=ir.DataType.FLOAT16)
+        leading = self.emit("Cast", rounded, to=ir.DataType.FLOAT)
+        coarse = matrix.astype(np.float16).astype(np.float32)
+        parts = self.concat([leading, x - leading, leading])
+        return self.matmul(parts, np.vstack([coarse, coarse, matrix - coarse]))
 
     def _at_max(self, values: Symbol, x: Symbol) -> Symbol:
         """The element of `values` at the position where x is largest."""

@@ -17,6 +17,7 @@ import onnx_ir as ir
 
 from export.graph import Builder, constant_input, operand, produced_by, prune, sizes, weights
 from runtime.arrays import Array
+from runtime.scorers.derived import BATCH_NORM
 
 # Below this gamma, squares underflow. Past this many deviations from zero, variances cancel.
 _LEAST_GAMMA, _MOST_SHIFT = 1e-12, 20
@@ -105,6 +106,15 @@ def fold_batch_norm(model: ir.Model, tapped: list[Layer], scale_first: bool = Fa
         kernel = weights(conv, 1)
         add.set_input(conv, 1, kernel * scale.reshape(-1, *[1] * (kernel.ndim - 1)))
     prune(model)
+
+
+def drop_statistics(model: ir.Model) -> None:
+    """Take `bn_mean` and `bn_std` out of a finished network, and fold every batch norm."""
+    outputs = model.graph.outputs
+    for value in [value for value in outputs if value.name in BATCH_NORM]:
+        outputs.remove(value)
+    prune(model)
+    fold_batch_norm(model, tapped=[])
 
 
 def as_affine(layer: Layer) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ from export.graph import (
     Builder,
     constant_input,
     exposing,
+    ints,
     is_ours,
     open_graph,
     operand,
@@ -77,12 +78,11 @@ def add_channel_taps(model: ir.Model, few_kernels: bool = False) -> None:
     if not candidates:
         return
     add = Builder(model.graph, SCOPE)
-    lengths, count = [], 0
-    for name, depths in DEPTHS.items():
-        chosen = list(dict.fromkeys(_widest_near(candidates, depth) for depth in depths))
-        lengths.append(_add_output(add, name, chosen, few_kernels))
-        count += 2 * len(chosen)
-    add.output(add("Log", add("Concat", *lengths, axis=1)), "levels", ir.DataType.FLOAT, count)
+    groups = {
+        name: list(dict.fromkeys(_widest_near(candidates, depth) for depth in depths))
+        for name, depths in DEPTHS.items()
+    }
+    _add_outputs(add, groups, few_kernels)
     prune(model)
 
 
@@ -150,30 +150,47 @@ def _widest_near(candidates: list[_Tensor], depth: float) -> _Tensor:
     return min(near, key=lambda tensor: (-sum(tensor.is_real), tensor.positions, distances[tensor]))
 
 
-def _add_output(add: Builder, name: str, tensors: list[_Tensor], few_kernels: bool) -> ir.Value:
-    """Add one output, and return the lengths of its vectors, [batch, 2 * tensors]."""
+def _add_outputs(add: Builder, groups: dict[str, list[_Tensor]], few_kernels: bool) -> None:
+    """All tensors pass through one chain of nodes, since small nodes cost alike at any width."""
+    tensors = [tensor for group in groups.values() for tensor in group]
+    vectors = _means_and_deviations(add, tensors, few_kernels)
+
+    # One row for each channel, with a 1 in its vector's column of `levels`.
+    columns = np.split(np.arange(2 * len(tensors)), [2 * len(groups["early"])])
+    by_vector = np.hstack([own.reshape(2, -1) for own in columns]).ravel()
+    widths = [tensor.stored_channels for tensor in tensors] * 2
+    owner = np.repeat(np.eye(len(widths))[by_vector], widths, axis=0)
+    counted = owner.T * (_real(tensors) * 2)
+    least = np.full(len(widths), _LEAST_SQUARED_LENGTH)
+    lengths = add("Sqrt", add("Gemm", add("Mul", vectors, vectors), counted, least, transB=1))
+    unit = add("Div", vectors, add("MatMul", lengths, owner.T))
+
+    halves = [len(_real(group)) for group in groups.values()] * 2
+    pieces = add.with_outputs(len(halves), "Split", unit, ints(*halves), axis=1)
+    for index, (name, group) in enumerate(groups.items()):
+        output, is_real = add("Concat", *pieces[index :: len(groups)], axis=1), _real(group) * 2
+        if not all(is_real):
+            output = add("Gather", output, np.flatnonzero(is_real), axis=1)
+        add.output(output, name, ir.DataType.FLOAT, sum(is_real))
+    add.output(add("Log", lengths), "levels", ir.DataType.FLOAT, len(widths))
+
+
+def _real(tensors: list[_Tensor]) -> list[bool]:
+    return [is_real for tensor in tensors for is_real in tensor.is_real]
+
+
+def _means_and_deviations(add: Builder, tensors: list[_Tensor], few_kernels: bool) -> ir.Value:
+    """Every tensor's means and then every tensor's deviations, side by side."""
     moments = [_moments(add, tensor, few_kernels) for tensor in tensors]
     parts = [moment[which] for which in (0, 1) for moment in moments]
     # Pooled maps keep their axes, and are flattened at once if they can be.
     if len({(tensor.channels_last, len(tensor.shape)) for tensor in tensors}) > 1:
         parts = [add("Flatten", part) for part in parts]
     both = add("Flatten", add("Concat", *parts, axis=1))
-    is_real = np.tile(np.concatenate([tensor.is_real for tensor in tensors]), 2)
-    if not is_real.all():
-        both = add("Gather", both, np.flatnonzero(is_real), axis=1)
     mean, square = add.with_outputs(2, "Split", both, axis=1, num_outputs=2)
     kept_share = np.array(1 - _LEAST_RELATIVE_VARIANCE)
     variance = add("Relu", add("Sub", square, add("Mul", add("Mul", mean, mean), kept_share)))
-    vectors = add("Concat", mean, add("Sqrt", variance), axis=1)
-
-    # One row for each channel, with a 1 in the column of its vector.
-    widths = [sum(tensor.is_real) for tensor in tensors] * 2
-    owner = np.repeat(np.eye(len(widths)), widths, axis=0)
-    least = np.full(len(widths), _LEAST_SQUARED_LENGTH)
-    lengths = add("Sqrt", add("Gemm", add("Mul", vectors, vectors), owner.T, least, transB=1))
-    unit = add("Div", vectors, add("MatMul", lengths, owner.T))
-    add.output(unit, name, ir.DataType.FLOAT, sum(widths))
-    return lengths
+    return add("Concat", mean, add("Sqrt", variance), axis=1)
 
 
 def _moments(add: Builder, tensor: _Tensor, few_kernels: bool) -> list[ir.Value]:

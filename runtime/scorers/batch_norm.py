@@ -35,7 +35,7 @@ class BnLogistic(Scorer):
         return STATISTICS[self.which]
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        return xp.sum((statistics(xp, x, self.which) - self.centre) * self.weights) + self.bias
+        return xp.matmul(statistics(xp, x, self.which) - self.centre, self.weights) + self.bias
 
 
 @stored_as("bn-one-class")

@@ -26,8 +26,7 @@ class Posterior:
 
     def mean_log(self, xp: Ops, logits: Tensor) -> Tensor:
         """Return their mean logarithm, [batch]."""
-        cooled = logits / self.temperature
-        return xp.sum(cooled * self.shares) - xp.log_sum_exp(cooled)
+        return xp.matmul(xp.log_softmax(logits / self.temperature), self.shares)
 
 
 @stored_as("cdr-mahalanobis")

@@ -111,8 +111,8 @@ class Taught(Scorer):
         return self._joined(xp, self.default.combine(xp, member_scores), member_scores)
 
     def _joined(self, xp: Ops, own: Tensor, member_scores: Tensor) -> Tensor:
-        taught = own + xp.sum(member_scores * self.weights)
-        on_scale = xp.sum(_filled(xp, taught, self.starts, self.slopes) * self.rises) + self.floor
+        taught = own + xp.matmul(member_scores, self.weights)
+        on_scale = xp.matmul(_filled(xp, taught, self.starts, self.slopes), self.rises) + self.floor
         return xp.max(xp.concat([xp.column(own), xp.column(on_scale)]))
 
 

@@ -32,9 +32,9 @@ class Knn(Scorer):
         return centre, offsets, offsets @ centre
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        # Cosines differ only in their last digits, which a GPU's product of whole vectors drops.
+        # Cosines differ only in their last digits, which a product of whole vectors would round.
         centre, offsets, products = self._centred
         unit = unit_length(xp, x.latent)
-        nearest = xp.largest(xp.matmul(unit - centre, offsets.T) + products, self.k)
+        nearest = xp.largest(xp.precise_matmul(unit - centre, offsets.T) + products, self.k)
         cosine = xp.take(nearest, np.array(self.k - 1)) + xp.sum(unit * centre)
         return xp.sqrt(xp.clip(2.0 - 2.0 * cosine, _LEAST_SQUARE, 4.0))

@@ -33,6 +33,7 @@ class Ops(Protocol):
     def argmax(self, x: Tensor) -> Tensor: ...
     def log_sum_exp(self, x: Tensor) -> Tensor: ...
     def softmax(self, x: Tensor) -> Tensor: ...
+    def log_softmax(self, x: Tensor) -> Tensor: ...
 
     def dot(self, x: Tensor, y: Tensor) -> Tensor:
         """Return the sum of x * y along the last axis. Both have the same shape."""
@@ -40,7 +41,11 @@ class Ops(Protocol):
     def largest(self, x: Tensor, k: int) -> Tensor:
         """Return the k largest along the last axis, largest first."""
 
-    def matmul(self, x: Tensor, matrix: Array) -> Tensor: ...
+    def matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        """Return x @ matrix. With a vector for `matrix`, that is a weighted sum."""
+
+    def precise_matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        """Return the same in full float32, also on a GPU. No value may exceed 65,000."""
 
     def column(self, x: Tensor) -> Tensor:
         """Return x[..., None]."""
@@ -90,6 +95,9 @@ class NumpyOps:
         odds = np.exp(x - np.maximum.reduce(x, -1, keepdims=True))
         return odds / np.add.reduce(odds, -1, keepdims=True)
 
+    def log_softmax(self, x: Tensor) -> Tensor:
+        return x - self.log_sum_exp(x)[..., None]
+
     def largest(self, x: Tensor, k: int) -> Tensor:
         return np.sort(x)[..., : -k - 1 : -1]
 
@@ -98,6 +106,9 @@ class NumpyOps:
 
     def matmul(self, x: Tensor, matrix: Array) -> Tensor:
         return x @ matrix
+
+    def precise_matmul(self, x: Tensor, matrix: Array) -> Tensor:
+        return self.matmul(x, matrix)
 
     def column(self, x: Tensor) -> Tensor:
         return x[..., None]

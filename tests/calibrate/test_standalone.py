@@ -4,14 +4,17 @@ import json
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxruntime
 import pytest
 import timm
+import torch
 
 from calibrate import calibrate, write_standalone
 from calibrate.methods import METHODS
 from calibrate.standalone.graph_ops import GraphOps
 from export import export
+from export.graph import Builder, serialise
 from export.passes import frame_input
 from export.preprocessing.presets import CIFAR
 from runtime import Detector, InputError
@@ -139,6 +142,42 @@ def test_a_transformer_for_cuda_takes_frames(tmp_path):
     frames = stripes(5, 8, side=48)[0]
     expected = Detector(network).detect_batch(frames).score
     np.testing.assert_allclose(run(path, frames)["score"], expected, atol=0.02)
+
+
+def test_the_preprocessing_of_a_transformer_for_cuda_is_checked(tmp_path):
+    torch.manual_seed(0)
+    module = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=1, num_classes=4)
+    network = export(module, tmp_path / "n.onnx", size=32, target="cuda").path
+    with pytest.raises(InputError, match="only labels can check them"):
+        calibrate(network, CALIBRATION[0], scorer="energy", independent=True)
+
+
+def test_a_file_for_cuda_has_no_slow_kernels_and_the_same_scores(tmp_path):
+    network = export(small_net(), tmp_path / "n.onnx", size=48, target="cuda").path
+    images = stripes(320, 1, side=48)[0]
+    path = calibrate(network, images[:300], keep_normalisation=True, independent=True).standalone
+    added = [node.op_type for node in onnx.load(path).graph.node if "quick/" in node.name]
+    assert {"MatMul", "TopK", "AveragePool"} <= set(added)
+    got, expected = (Detector(file).detect_batch(images[300:]) for file in (path, network))
+    np.testing.assert_allclose(got.score, expected.score, atol=1e-3 * expected.score.std())
+    for name, p_values in expected.member_p_values.items():
+        np.testing.assert_allclose(got.member_p_values[name], p_values, atol=2e-3)
+
+
+def test_knn_for_cuda_survives_products_in_tf32(module, tmp_path):
+    network = export(module, tmp_path / "n.onnx", size=16, target="cuda").path
+    result = calibrate(network, CALIBRATION, scorer="knn", keep_normalisation=True)
+    model = ir.load(result.standalone)
+    add = Builder(model.graph, "tf32")
+    for node in [n for n in model.graph if n.op_type == "MatMul" and "ood/score" in n.name]:
+        for index, factor in enumerate(node.inputs):  # float16 keeps as many digits as TF32
+            rounded = add("Cast", add("Mul", factor, np.array(1024.0)), to=ir.DataType.FLOAT16)
+            widened = add("Cast", rounded, to=ir.DataType.FLOAT)
+            node.replace_input_with(index, add("Div", widened, np.array(1024.0)))
+    model.graph.sort()
+    expected = Detector(network).detect_batch(IMAGES).score
+    got = run(serialise(model), IMAGES)["score"]
+    np.testing.assert_allclose(got, expected, atol=0.005 * expected[:200].std())
 
 
 def test_a_cuda_network_calibrated_on_a_cpu_gets_a_note(module, network, tmp_path):

@@ -48,8 +48,7 @@ def for_cuda(module, tmp_path_factory):
 
 @pytest.mark.parametrize("scorer", METHODS)
 def test_every_scorer(network, for_cuda, scorer):
-    # knn takes the root of a difference, which magnifies rounding at the smallest distances.
-    for path, tolerance in ((network, EXACT), (for_cuda(), HALF if scorer == "knn" else TF32)):
+    for path, tolerance in ((network, EXACT), (for_cuda(), TF32)):
         assert_agree(
             calibrate(path, CALIBRATION, scorer=scorer, device="cuda").standalone, tolerance
         )
@@ -59,7 +58,8 @@ def test_every_scorer(network, for_cuda, scorer):
 def test_a_transformer(tmp_path):
     module = timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2, num_classes=4)
     network = export(module, tmp_path / "n.onnx", size=32, target="cuda").path
-    assert_agree(calibrate(network, CALIBRATION, independent=True).standalone, HALF)
+    result = calibrate(network, CALIBRATION[0], independent=True, keep_normalisation=True)
+    assert_agree(result.standalone, HALF)
 
 
 def test_int8_is_refused_with_a_remedy(module, tmp_path):

@@ -24,4 +24,4 @@ class Regression(Scorer):
         return self.features
 
     def score(self, xp: Ops, x: Features[Tensor]) -> Tensor:
-        return xp.sum(xp.matmul(side_by_side(xp, x, self.features), self.weights)) + self.bias
+        return xp.matmul(side_by_side(xp, x, self.features), self.weights[:, 0]) + self.bias

@@ -1,12 +1,15 @@
 """The members that compare a feature with the calibration images, under one Gaussian."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from runtime.arrays import Array
 from runtime.features import Features
 from runtime.formats.stored import stored, stored_as
 from runtime.scorers.derived import predicted_class
-from runtime.scorers.ops import TINY, Ops, Tensor, squared_length
+from runtime.scorers.ops import TINY, Ops, Tensor
 from runtime.scorers.scorer import Scorer
 
 
@@ -28,12 +31,16 @@ class TapGaussian:
     doubled_means: Array = stored("doubled_means")
     squares: Array = stored("squares")  # [K]: the whitened means' squared lengths
 
+    @cached_property
+    def _square_weights(self) -> Array:
+        return np.append(np.full_like(self.centre, self.rest_precision), self.axis_shares)
+
     def whiten(self, xp: Ops, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Return the whitened coordinates, [batch, rank], and the whole squared length, [batch]."""
         centred = vectors - self.centre
         white = xp.matmul(centred, self.axes)
-        rest = squared_length(xp, centred) * self.rest_precision
-        return white, rest + xp.dot(white, white * self.axis_shares)
+        both = xp.concat([centred, white])
+        return white, xp.matmul(both * both, self._square_weights)
 
     def excess(self, xp: Ops, white: Tensor, classes: Tensor) -> Tensor:
         """Return the squared distance to these classes' means, less that to the centre, [batch]."""
