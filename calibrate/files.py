@@ -8,7 +8,7 @@ from runtime.engine.backend import Device
 from runtime.engine.network import Network
 from runtime.errors import InputError
 from runtime.inputs.data import Data
-from runtime.system.files import StrPath, check_writable, companion
+from runtime.system.files import StrPath, check_writable, ood_file
 
 
 def open_network(path: StrPath, options: Options) -> Network:
@@ -27,7 +27,7 @@ def check_outputs(network: Path, data: Data | None, options: Options) -> None:
     inputs = paths_among([network, data, options.check, *(x for s in lists for x in as_list(s))])
     if data is not None:
         for kind in ("npz", "onnx", "html"):
-            check_writable(companion(network, kind), inputs)
+            check_writable(ood_file(network, kind), inputs)
     if options.json is None:
         return
     if options.check is None and not as_list(options.check_ood):

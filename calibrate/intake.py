@@ -13,6 +13,7 @@ from calibrate.features.copies import CHANGED, CORRUPTED, JITTERED, Plan, Quota,
 from calibrate.features.data_sets import DataSets
 from calibrate.features.extract import Extraction, extract
 from calibrate.features.fit_set import FitSet
+from calibrate.features.lean import without_statistics
 from calibrate.methods import METHODS
 from calibrate.options import Options
 from export.preprocessing.sample import ImageSample
@@ -86,7 +87,7 @@ def take_in(network: Network, sets: DataSets, scorers: list[str], options: Optio
         check_enough(left, len(own_rows) - count, found.counted_scenes, rate)
 
     sources = {row: images.kept[row] for row in found.fitted_rows if row in images.kept}
-    fit_set = with_copies(found, network, sources, _plan(scorers, options), options.progress)
+    fit_set = _with_copies(found, network, sources, scorers, options)
     if options.flag_camera_changes:
         fit_set = replace(fit_set, corrupted=fit_set.corrupted.followed_by(fit_set.changed))
     kinds = _numbered([item.name for item in sets.outliers.values()])
@@ -180,6 +181,15 @@ def _class_numbers(
         raise InputError(f"{name}: {labelling.problem}")
     class_of = dict(zip(given, labelling.labels.tolist(), strict=True))
     return np.array([class_of.get(label, -1) for label in labels]), labelling.notes
+
+
+def _with_copies(
+    found: FitSet, network: Network, sources: dict[int, Array], scorers: list[str], options: Options
+) -> FitSet:
+    if not any(METHODS[name].needs_batch_norm for name in scorers):
+        network = without_statistics(network)
+        found = found.only(network.feature_names)
+    return with_copies(found, network, sources, _plan(scorers, options), options.progress)
 
 
 def _plan(scorers: list[str], options: Options) -> Plan:

@@ -72,8 +72,9 @@ def calibrate(network: StrPath, data: Data, **options: Any) -> Calibrated:
     evaluation = measure(calibration, checked, opened.info.classes) if sets.check.any else None
     result = summarise(opened, intake, fitted, evaluation, settings)
     if replaced := calibration_in_place(opened):
-        result.changes.extend(compare(replaced, calibration, intake, checked))
-        result.notes.extend(filter(None, [forgotten_note(replaced, calibration)]))
+        notes = [*result.notes, *filter(None, [forgotten_note(replaced, calibration)])]
+        changes = compare(replaced, calibration, intake, checked)
+        result = replace(result, changes=changes, notes=notes)
 
     examples = _examples(intake, chosen, _EXAMPLES[opened.info.precision])
     report = render_report(result, opened, intake, chosen, settings)

@@ -13,7 +13,7 @@ from calibrate.methods.crossfit import Fitted
 from calibrate.options import Options
 from runtime.engine.network import Network
 from runtime.scorers import score_all
-from runtime.system.files import companion
+from runtime.system.files import ood_file
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,9 @@ def summarise(
     ]
     threshold, accepted = chosen.threshold, int(fit_set.accepted.sum())
     return Calibrated(
-        calibration=companion(network.path, "npz"),
-        standalone=companion(network.path, "onnx"),
-        report=companion(network.path, "html"),
+        calibration=ood_file(network.path, "npz"),
+        standalone=ood_file(network.path, "onnx"),
+        report=ood_file(network.path, "html"),
         scorer=options.scorer,
         false_alarm_rate=rate,
         images=len(fit_set) - accepted,

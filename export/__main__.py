@@ -75,7 +75,7 @@ def _print(result: "Exported", with_data: bool, companion: str | None) -> None:
     if info.bn_layers:
         outputs += f", statistics of {len(info.bn_layers)} batch-norm layers"
     else:
-        outputs += ", no batch norm to tap"
+        outputs += ", no batch-norm statistics"
     if result.tap_size:
         outputs += f", {result.tap_size} values from inner tensors"
     line("outputs", outputs)

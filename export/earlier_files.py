@@ -8,7 +8,7 @@ from pathlib import Path
 from runtime.calibration import Calibration
 from runtime.errors import InputError
 from runtime.formats.calibration_file import read_calibration
-from runtime.system.files import companion, write_files
+from runtime.system.files import ood_file, write_files
 from runtime.system.termination import cleaning_up_when_terminated
 
 
@@ -18,7 +18,7 @@ def write_network(path: Path, content: bytes) -> str | None:
 
     They move into a folder together, under their own names, so that they still work there.
     """
-    earlier = [companion(path, kind) for kind in ("onnx", "npz", "html")]
+    earlier = [ood_file(path, kind) for kind in ("onnx", "npz", "html")]
     earlier = [file for file in earlier if file.exists()]
     if not earlier or _is_calibrated(path, content):
         write_files({path: content})
@@ -46,7 +46,7 @@ def write_network(path: Path, content: bytes) -> str | None:
 def _is_calibrated(path: Path, content: bytes) -> bool:
     """Whether the calibration beside `path` was fitted on this very network."""
     with suppress(InputError):
-        stored = read_calibration(companion(path, "npz"), "")
+        stored = read_calibration(ood_file(path, "npz"), "")
         if isinstance(stored, Calibration):
             return stored.network_hash == hashlib.sha256(content).hexdigest()
     return False

@@ -42,11 +42,13 @@ class InputSpec:
         """A batch of the network's inputs, as the source model takes them."""
         if isinstance(self.recipe, VectorRecipe):
             return batch
-        floats = (batch / 255 - self.mean) / self.std
+        # NumPy is several times as fast on whole planes as on three values at a time.
+        planes = batch.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        planes -= 255 * np.reshape(self.mean, (-1, 1, 1)).astype(np.float32)
+        planes /= 255 * np.reshape(self.std, (-1, 1, 1)).astype(np.float32)
         if self.bgr:
-            floats = floats[..., ::-1]
-        ordered = floats if self.channels_last else floats.transpose(0, 3, 1, 2)
-        return np.ascontiguousarray(ordered, np.float32)
+            planes = planes[:, ::-1]
+        return np.ascontiguousarray(planes.transpose(0, 2, 3, 1) if self.channels_last else planes)
 
 
 def settle_input(

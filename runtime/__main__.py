@@ -11,7 +11,7 @@ from runtime.cli.scoring import score
 from runtime.detector import Detector
 from runtime.errors import InputError
 from runtime.streams.flagged import USUAL_CAP
-from runtime.system.files import check_writable, companion
+from runtime.system.files import check_writable, ood_file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,7 +76,7 @@ def _reset(args: argparse.Namespace) -> int:
         raise InputError("--reset-threshold prints no verdicts. Leave out --summary and --format.")
     if args.save_flagged or args.most_saved or args.monitor or args.false_alarm_every:
         raise InputError("--reset-threshold neither saves images nor raises alarms. Run it alone.")
-    inputs = [args.network, args.calibration or companion(args.network, "npz"), Path(args.data[0])]
+    inputs = [args.network, args.calibration or ood_file(args.network, "npz"), Path(args.data[0])]
     check_writable(args.reset_threshold, inputs)
     detector = _open(args, threads=None)
     for reason in detector.reset_threshold(args.data[0], args.independent):

@@ -32,7 +32,7 @@ from runtime.scorers.ops import NUMPY, NUMPY_ONE_THREAD
 from runtime.streams.flagged import USUAL_CAP, FlaggedFolder, name_of
 from runtime.streams.watch import AlarmSettings
 from runtime.system.cores import cores
-from runtime.system.files import StrPath, check_writable, companion, write_files
+from runtime.system.files import StrPath, check_writable, ood_file, write_files
 from runtime.system.parallel import chunked, ordered_map
 from runtime.thresholds.reset import threshold_from
 from runtime.thresholds.site import load_site_threshold, standalone_fit_id
@@ -77,7 +77,7 @@ class Detector:
         opened = Network(network, Device(device, threads, providers))
         self._open(opened, bgr=channel_order.lower() == "bgr")
         if opened.standalone is None:
-            path = Path(calibration or companion(opened.path, "npz"))
+            path = Path(calibration or ood_file(opened.path, "npz"))
             fitted = load_calibration(path, opened.path, opened.hash)
             self._network = opened.in_arithmetic(fitted.arithmetic)
             self._use(fitted)

@@ -13,7 +13,7 @@ from runtime.errors import InputError
 from runtime.features import Features
 from runtime.formats.calibration_file import load_calibration
 from runtime.scorers import score_all
-from runtime.system.files import companion
+from runtime.system.files import ood_file
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Change:
 def calibration_in_place(network: Network) -> Calibration | None:
     """Return this network's present calibration, if it has one that can be read."""
     try:
-        return load_calibration(companion(network.path, "npz"), network.path, network.hash)
+        return load_calibration(ood_file(network.path, "npz"), network.path, network.hash)
     except InputError:
         return None
 

@@ -13,7 +13,7 @@ from calibrate.options import Options
 from runtime.errors import InputError
 from runtime.formats.calibration_file import load_calibration
 from runtime.inputs.data import Data
-from runtime.system.files import StrPath, companion, write_files
+from runtime.system.files import StrPath, ood_file, write_files
 from runtime.thresholds.threshold import check_supported
 
 _OPTIONS = {"check", "check_ood", "json", "false_alarm_rate", "independent", "ignore_labels"}
@@ -34,7 +34,7 @@ def evaluate(network: StrPath, **options: Any) -> Evaluation:
                 "Give DATA too, or leave it out."
             )
     opened = open_network(network, settings)
-    calibration = load_calibration(companion(opened.path, "npz"), opened.path, opened.hash)
+    calibration = load_calibration(ood_file(opened.path, "npz"), opened.path, opened.hash)
     opened = opened.in_arithmetic(calibration.arithmetic)
     opened.name_classes(calibration.classes)
     if "false_alarm_rate" in options:

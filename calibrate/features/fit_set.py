@@ -1,6 +1,6 @@
 """The features that scorers are fitted on."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -126,6 +126,14 @@ class FitSet:
         labels, labelled, scenes, accepted = (array[rows] for array in by_row)
         features = self.features.take(rows) if features is None else features
         return FitSet(features, labels, labelled, scenes, accepted, **groups)
+
+    def only(self, names: Sequence[str]) -> "FitSet":
+        """Return this set with only these features."""
+        groups: dict[str, Any] = {
+            group: replace(extras, features=extras.features.only(names))
+            for group, extras in self.extras.items()
+        }
+        return replace(self, features=self.features.only(names), **groups)
 
     def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> "FitSet":
         """Add real outliers. Each scene is tied to an arbitrary image, and so to a fold."""

@@ -35,7 +35,7 @@ def render_report(
         curves = {name: caught_against_false_alarms(evaluation, name) for name in names}
     profiles = []
     if network.info.bn_layers:
-        sides = (fit_set.features, fit_set.outliers.features)
+        sides = (intake.images.features, fit_set.outliers.features)
         profiles = [batch_norm_profile(*sides, name) for name in BATCH_NORM]
     on_corruptions = result.scorer == "fused" or (
         result.scorer == "bn-logistic" and not result.detected

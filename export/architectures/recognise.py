@@ -54,9 +54,8 @@ def recognise(state: State, arch: str | None, size: Size = None) -> Candidate:
         for bare in _unprefixed(state):
             for candidate in candidates(bare, size):
                 with suppress(Exception):  # mostly DoesNotFitError; any model may refuse a size
-                    if not (
-                        fit := _fit(candidate, (), hurry=candidates is timm_candidates)
-                    ).problem:
+                    fit = _fit(candidate, (), hurry=candidates is timm_candidates)
+                    if not fit.problem:
                         distinct.setdefault(fit.layers, fit.candidate)
         if distinct:
             first, *others = distinct.values()

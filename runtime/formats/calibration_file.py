@@ -13,7 +13,7 @@ from runtime.calibration import Calibration, SiteThreshold
 from runtime.errors import InputError, refusing
 from runtime.formats.migrations import FORMAT_VERSION, upgrade_calibration
 from runtime.formats.stored import decode, encode
-from runtime.system.files import MAX_MODEL_BYTES, check_readable, companion
+from runtime.system.files import MAX_MODEL_BYTES, check_readable, ood_file
 
 
 def dump_calibration(calibration: Calibration | SiteThreshold) -> bytes:
@@ -31,7 +31,7 @@ def load_calibration(path: Path, network: Path, network_hash: str) -> Calibratio
     again = f"Run `python -m calibrate {network} IMAGES/`."
     calibration = read_calibration(path, again)
     if isinstance(calibration, SiteThreshold):
-        site, own = calibration, companion(network, "npz")
+        site, own = calibration, ood_file(network, "npz")
         calibration = read_calibration(own, again)
         if isinstance(calibration, SiteThreshold) or calibration.fit_id != site.fit_id:
             raise InputError(

@@ -22,7 +22,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MAX_BYTES = 2**30
 _ROWS_TRIED = 100
-# Headings, without case, spaces and punctuation, in order of preference.
+# Plain headings, in order of preference.
 _PATH_HEADINGS = ("path", "file", "filename", "filepath", "image", "imagepath", "img", "imgpath")
 _LABEL_HEADINGS = (
     *("classname", "labelname", "label", "labels", "class", "category", "target"),
@@ -68,7 +68,7 @@ def read_table(path: Path) -> Table:
     ]
     width = max(Counter(len(row) for _, row in numbered).most_common(1)[0][0], len(heading))
     rows = [row + [""] * (width - len(row)) for _, row in numbered]
-    heading = [re.sub(r"[\W_]", "", cell.casefold()) for cell in heading]
+    heading = _plain(heading)
     column, unfit = _label_column(path, rows, heading, layout.column)
     for line, row in numbered:
         if len(row) > width and column is not None:
@@ -119,11 +119,16 @@ def _find_layout(path: Path, text: str) -> _Layout:
     }
     if len(rivals) == 1:
         return best
-    heading = [re.sub(r"[\W_]", "", c.casefold()) for c in _rows(text, best.separator, 1)[0][1]]
+    heading = _plain(_rows(text, best.separator, 1)[0][1])
     for name in _PATH_HEADINGS:
         if name in heading and heading.index(name) in rivals:
             return rivals[heading.index(name)]
     raise InputError(f"{path} has several columns of files. Head the one with the images `path`.")
+
+
+def _plain(heading: Row) -> Row:
+    """The headings without case, spaces and punctuation."""
+    return [re.sub(r"[\W_]", "", cell.casefold()) for cell in heading]
 
 
 def _locate(cell: str, folder: Path) -> str:

@@ -17,7 +17,7 @@ MAX_MODEL_BYTES = 2**31 - 1
 MAX_CHECKPOINT_BYTES = 2**33
 
 
-def companion(network: Path, kind: str) -> Path:
+def ood_file(network: Path, kind: str) -> Path:
     """Return NAME.ood.npz, NAME.ood.onnx or NAME.ood.html, for the network NAME.onnx."""
     return network.with_suffix(f".ood.{kind}")
 

@@ -7,10 +7,15 @@ import pytest
 from scipy.special import logsumexp
 from sklearn.preprocessing import normalize
 
+from calibrate.features.lean import without_statistics
 from calibrate.methods.members import MEMBERS
 from calibrate.methods.mix import choose_mix
+from export import export
+from runtime.engine.network import Network
 from runtime.scorers.ops import NUMPY
 from tests.calibrate.synthetic import features, fit_set
+from tests.models import small_net
+from tests.pictures import stripes
 
 DATA, TEST = fit_set(150), features(30, 5)[0]
 PREDICTED = TEST.logits.argmax(axis=1)
@@ -99,3 +104,12 @@ def test_the_mix_follows_what_the_images_show():
 
 def test_learning_camera_changes_keeps_the_member_that_does():
     assert mix(0.9, rise=2, data=replace(DATA, changed=DATA.corrupted)) == (1, 0, 0)
+
+
+def test_the_copies_run_without_statistics_and_get_the_same_other_features(tmp_path):
+    full = Network(export(small_net(), tmp_path / "n.onnx", size=16).path)
+    images = stripes(8, 1)[0]
+    expected, got = full.features(images), without_statistics(full).features(images)
+    assert expected.arrays.keys() - got.arrays.keys() == {"bn_mean", "bn_std"}
+    for name in got.arrays:
+        np.testing.assert_allclose(got[name], expected[name], rtol=1e-4, atol=1e-4)
