@@ -20,10 +20,8 @@ BENCHMARKS = {
     "video": ("speed.video", "a Monitor's time and memory, and scoring 1080p H.264"),
     "scale": ("speed.scale", "fitting 1,000 classes on 25,000 latents"),
     "accuracy": ("detection.accuracy", "detection, beside pytorch-ood's detectors"),
-    "false-alarms": (
-        "detection.false_alarms",
-        "false alarms, also under camera changes",
-    ),
+    "false-alarms": ("detection.false_alarms", "false alarms, also under camera changes"),
+    "precision": ("detection.precision", "accuracy and detection in int8 or fp16, beside fp32"),
     "teaching": ("detection.teaching", "the default with a few examples as --ood"),
     "reasons": ("detection.reasons", "how often a flagged frame gets the right reason"),
     "streams": ("streams.alarms", "the Monitor's delay and false alarms, beside k-of-n and MMD"),

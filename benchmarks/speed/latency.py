@@ -33,7 +33,7 @@ from runtime.errors import InputError
 from runtime.features import Features
 from runtime.formats.calibration_file import dump_calibration
 from runtime.inputs.data import open_data
-from runtime.system.files import companion, write_files
+from runtime.system.files import ood_file, write_files
 
 _DISTINCT_IMAGES = 55
 
@@ -126,7 +126,7 @@ def _calibrated_files(
             _calibrate(Network(path, Device(device, threads=1)))
             label = f"{name}, OpenVINO" if device == OPENVINO else name
             files[label] = path, device
-            files[f"{label}, standalone"] = companion(path, "onnx"), device
+            files[f"{label}, standalone"] = ood_file(path, "onnx"), device
     return files
 
 
@@ -148,7 +148,7 @@ def _calibrate(network: Network) -> None:
     calibration = assemble(fit_set, fitted, 0.05, network.hash)
     calibration = replace(calibration, arithmetic=network.backend.arithmetic)
     standalone = compile_standalone(network, calibration, list(images[:2]))
-    path = partial(companion, network.path)
+    path = partial(ood_file, network.path)
     write_files({path("npz"): dump_calibration(calibration), path("onnx"): standalone})
 
 

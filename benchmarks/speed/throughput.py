@@ -11,18 +11,22 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.process import Measured, run_module
-from benchmarks.speed.timing import processor, seconds
+from benchmarks.speed.timing import best_time, processor, seconds
 from benchmarks.subject import add_model_arguments, load_subject
 from benchmarks.table import Cell, Table
 from calibrate.features.camera import harmless_changes
 from calibrate.features.copies import CHANGED, CORRUPTED, JITTERED
+from calibrate.features.lean import without_statistics
 from runtime import Detector
 from runtime.arrays import Array
 from runtime.engine.network import ONE_THREAD, Network
 from runtime.inputs.data import open_data
 from runtime.inputs.pixels import to_picture
 from runtime.system.cores import cores
-from runtime.system.files import companion
+from runtime.system.files import ood_file
+
+Rows = dict[str, dict[str, Cell]]
+_OUTLIERS = 50
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,49 +40,87 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     """Yield the tables. `folder` is for scratch files."""
-    path = load_subject(args, folder, args.images[0]).path
-    network = Network(path, ONE_THREAD)
+    network = Network(load_subject(args, folder, args.images[0]).path, ONE_THREAD)
     samples = chain.from_iterable(open_data(data).samples for data in args.images)
     images = [network.recipe.prepare(s.source) for s in islice(samples, max(args.calibrate))]
-    files = [folder / f"{i}.jpg" for i in range(len(images))]
-    for image, file in zip(images, files, strict=True):
-        to_picture(image).save(file, quality=95)
-    large = folder / "large.jpg"
-    to_picture(_mosaic(images)).save(large, quality=90)
-
-    # Seconds an image on one core, shared perfectly between the cores.
-    sample = images[:200]
-    infer = (
-        min(seconds(partial(network.features, sample)) for _ in range(2)) / len(sample) / cores()
-    )
-
-    def decode(some: list[Path]) -> float:
-        return (
-            seconds(lambda: [network.recipe.prepare(file) for file in some]) / len(some) / cores()
-        )
-
     rows = {"export": _row(run_module("export", args.model, "-o", folder / "timed.onnx"))}
-    for count in sorted({min(count, len(files)) for count in args.calibrate}):
-        floor = count * decode(files[:200]) + (count + _copies(count, images[0])) * infer
-        done = run_module("calibrate", path, _linked(files, count, folder / f"calibrate {count}"))
-        rows[f"calibrate {count}"] = _row(done, floor)
+    files = _saved(images, folder / "images")
+    rows |= _calibrating(network, images, files, args.calibrate, folder)
+    rows |= _scoring(network, images, files, args.score, folder)
+    rows |= _in_python(network, images)
+    yield Table(f"{Path(args.model).name} on {cores()} cores of {processor()}", rows, digits=3)
+
+
+def _calibrating(
+    network: Network, images: list[Array], files: list[Path], counts: list[int], folder: Path
+) -> Rows:
+    """The calibration that stays is the last and largest, without --ood."""
+    infer, infer_copy = (_inference(own, images) for own in (network, without_statistics(network)))
+    each = _decoding(network, files) + infer
+    rows: Rows = {}
+    for count in sorted({min(count, len(files)) for count in counts}):
+        data, copies = (
+            _linked(files, count, folder / f"calibrate {count}"),
+            _copies(count, images[0]),
+        )
+        if not rows:
+            outliers = _saved([255 - image for image in images[:_OUTLIERS]], folder / "inverted")
+            done = run_module("calibrate", network.path, data, "--ood", outliers[0].parent)
+            floor = (count + len(outliers)) * each + copies * infer
+            rows[f"calibrate {count}, with {len(outliers)} as --ood"] = _row(done, floor)
+        done = run_module("calibrate", network.path, data)
+        rows[f"calibrate {count}"] = _row(done, count * each + copies * infer_copy)
+    return rows
+
+
+def _scoring(
+    network: Network, images: list[Array], files: list[Path], counts: list[int], folder: Path
+) -> Rows:
+    standalone, rows = ood_file(network.path, "onnx"), {}
+    infer = _inference(without_statistics(network), images)
+    large = _saved([_mosaic(images, 4000, 3000)], folder / "large")
     for name, sources, count in (
-        *((f"score {count}", files, count) for count in args.score),
-        ("score 200 JPEGs of 12 megapixels", [large] * 5, 200),
+        *((f"score {count}", files, count) for count in counts),
+        ("score 200 JPEGs of 12 megapixels", large * 5, 200),
     ):
-        done = run_module("runtime", path, _linked(sources, count, folder / name))
-        rows[name] = _row(done, count * (decode(sources[:200]) + infer))
-    for name, file in (
-        ("first verdict", path),
-        ("first verdict, standalone", companion(path, "onnx")),
-    ):
-        rows[name] = _row(run_module("runtime", file, files[0]))
-    detector = Detector(path)
+        done = run_module("runtime", standalone, _linked(sources, count, folder / name))
+        rows[name] = _row(done, count * (_decoding(network, sources) + infer))
+    rows["first verdict"] = _row(run_module("runtime", standalone, files[0]))
+    rows["first verdict, NAME.onnx"] = _row(run_module("runtime", network.path, files[0]))
+    return rows
+
+
+def _in_python(network: Network, images: list[Array]) -> Rows:
+    detector, rows = Detector(ood_file(network.path, "onnx")), {}
+    infer = _inference(without_statistics(network), images)
     for count in (8, 512):
         batch = np.stack(images[:count])
-        taken = min(seconds(partial(detector.detect_batch, batch)) for _ in range(2))
-        rows[f"detect_batch of {len(batch)}"] = _row(Measured(taken, np.nan), len(batch) * infer)
-    yield Table(f"{Path(args.model).name} on {cores()} cores of {processor()}", rows, digits=2)
+        taken = Measured(best_time(partial(detector.detect_batch, batch)), np.nan)
+        rows[f"detect_batch of {len(batch)}"] = _row(taken, len(batch) * infer)
+    frame = _mosaic(images, 1920, 1080)
+    for name, image in (("an array of its size", images[0]), ("a 1080p array", frame)):
+        rows[f"detect {name}"] = _row(Measured(best_time(partial(detector.detect, image)), np.nan))
+    return rows
+
+
+def _saved(images: list[Array], folder: Path) -> list[Path]:
+    folder.mkdir()
+    files = [folder / f"{i}.jpg" for i in range(len(images))]
+    for image, file in zip(images, files, strict=True):
+        to_picture(image).save(file, quality=92)
+    return files
+
+
+def _decoding(network: Network, files: list[Path]) -> float:
+    """Seconds an image on one core, shared perfectly between the cores."""
+    some = files[:200]
+    return seconds(lambda: [network.recipe.prepare(file) for file in some]) / len(some) / cores()
+
+
+def _inference(network: Network, images: list[Array]) -> float:
+    """The same, for running the network."""
+    sample = images[:50]
+    return min(seconds(partial(network.features, sample)) for _ in range(2)) / len(sample) / cores()
 
 
 def _row(done: Measured, floor: float | None = None) -> dict[str, Cell]:
@@ -92,14 +134,12 @@ def _copies(count: int, image: Array) -> int:
     return sizes[0] + sizes[1] + sizes[2] * len(harmless_changes(image))
 
 
-def _mosaic(images: list[Array]) -> Array:
-    """4000 x 3000 pixels with the detail of real photos, which sets a JPEG's decoding time."""
-    height, width = images[0].shape[:2]
-    down, across = math.ceil(3000 / height), math.ceil(4000 / width)
+def _mosaic(images: list[Array], width: int, height: int) -> Array:
+    """A large image with the detail of real photos, which sets a JPEG's decoding time."""
+    down, across = math.ceil(height / images[0].shape[0]), math.ceil(width / images[0].shape[1])
     index = np.arange(down * across).reshape(down, across)
-    return np.vstack([np.hstack([images[i % len(images)] for i in row]) for row in index])[
-        :3000, :4000
-    ]
+    whole = np.vstack([np.hstack([images[i % len(images)] for i in row]) for row in index])
+    return np.ascontiguousarray(whole[:height, :width])
 
 
 def _linked(files: list[Path], count: int, folder: Path) -> Path:

@@ -49,7 +49,7 @@ def processor() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     name = re.search(r"model name\s*: (.*)", text)
-    wanted = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "asimddp")
+    wanted = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "asimddp")
     flags = [flag.upper() for flag in wanted if re.search(rf"\b{flag}\b", text)]
     model = name[1] if name else platform.machine()
     return f"{model} ({', '.join(flags)})" if flags else model

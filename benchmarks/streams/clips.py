@@ -15,7 +15,7 @@ from runtime.features import Features, join
 from runtime.system.cores import cores
 from runtime.system.parallel import chunked, ordered_map
 
-CLEAN, UNKNOWN = "clean", "one in five unknown"
+UNKNOWN = "one in five unknown"
 _FAULTY_STILLS, _FAULTY_OBJECTS, _BLOTS = 60, 12, 3
 _IDLE_VIEWS, _IDLE_FRAMES, _COVERED_FRAMES = 4, 100, 40
 

@@ -62,6 +62,16 @@ def test_accuracy(study, tables, tmp_path):
     assert Image.open(tmp_path / "sizes.png").width > 500
 
 
+def test_precision_has_a_row_for_each_network(study, tables, tmp_path):
+    images, labels = stripes(100, 4)
+    np.savez(tmp_path / "test.npz", images=images, labels=labels)
+    model_and_data, test = study[:-4], ["--test", tmp_path / "test.npz"]
+    (rows,) = tables("precision", *model_and_data, *test, "--precision", "fp16")
+    assert list(rows) == ["fp32, cpu", "fp16, cpu"]
+    for row in rows.values():
+        assert row["accuracy"] > 90 and row["AUROC, static"] > 99 and row["false alarms at 5"] < 15
+
+
 def test_near_and_far_outliers_are_reported_apart(module, tables, tmp_path):
     torch.save(module.state_dict(), tmp_path / "net.pt")
     sets = {"own": stripes(100, 1)[0], "test": stripes(150, 2)[0], "static": noise(30)}
