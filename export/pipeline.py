@@ -99,9 +99,10 @@ def _export(model: Any, options: Options, path: Path) -> tuple[bytes, Exported]:
     trial = try_out(model, options, data)
     origins = Origins.of(trial.spec, trial.source, options)
     arguments, guesses = options, trial.source.guesses
-    if data and isinstance(recipe := trial.spec.recipe, ImageRecipe) and origins.unsettled:
+    searched = origins.open_to_search(options)
+    if data and isinstance(recipe := trial.spec.recipe, ImageRecipe) and searched:
         sample = ImageSample.of(trial.examples.sources, trial.examples.labels, recipe)
-        found = find_from_data(partial(_draft, model, options), sample, origins.unsettled)
+        found = find_from_data(partial(_draft, model, options), sample, searched)
         origins, options = origins.with_evidence(found.evidence), replace(options, **found.options)
         arguments = replace(arguments, **origins.only_found(found.options))
         if found.differs:

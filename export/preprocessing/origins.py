@@ -36,6 +36,11 @@ class Origins:
         """The settings that are still assumed."""
         return {_SETTING_OF.get(name, name) for name in self.assumed}
 
+    def open_to_search(self, options: Options) -> set[str]:
+        """Return the unsettled settings, but leave a mean or a std that was given alone."""
+        is_given = options.mean is not None or options.std is not None
+        return self.unsettled - {"normalisation"} if is_given else self.unsettled
+
     def with_evidence(self, evidence: Mapping[str, str]) -> "Origins":
         """Return the origins after the data has shown the settings in `evidence`."""
         settings = {name: _SETTING_OF.get(name, name) for name in self.assumed}

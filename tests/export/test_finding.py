@@ -229,3 +229,11 @@ def test_a_channel_order_that_is_not_taken_leaves_the_mean_as_it_was_given():
     sample = ImageSample.of(IMAGES, [None] * len(IMAGES), start.recipe)
     for doubt in (False, True):
         assert search(Indifferent(probe, sample, CLASSES), start, ["bgr"], doubt).spec == start
+
+
+@pytest.mark.parametrize(("name", "values"), [("mean", [0.1, 0.2, 0.3]), ("std", [1.0] * 3)])
+def test_a_mean_or_a_std_that_is_given_alone_is_kept(checkpoint, tmp_path, name, values):
+    result = export(checkpoint, tmp_path / "n.onnx", size=SIDE, data=IMAGES, **{name: values})
+    assert getattr(result.info, name) == values
+    with pytest.raises(InputError, match="clearly better with --mean"):
+        calibrate(result.path, IMAGES)
