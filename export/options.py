@@ -32,7 +32,8 @@ class Options:
     weights: "ema" or "plain", where a checkpoint holds both.
     logits: which of several outputs holds the class scores, counting from 0.
     trust: let the file run code while it loads. TorchScript and .pt2 files need it.
-    bn_layers: tap this many batch-norm layers. The default is all in fp32, and otherwise none.
+    bn_layers: tap this many batch-norm layers. The default is all, but none for int8, fp16 and
+        the target openvino.
     bn_deepest: with `bn_layers`, tap the deepest layers instead of evenly spread ones.
     precision: "fp32", "fp16" or "int8".
     data: typical inputs. They show the preprocessing that was not given, int8 is calibrated on
@@ -121,8 +122,12 @@ class Options:
 
     @property
     def tapped_layers(self) -> int | None:
-        """How many batch norms to tap, or None for all. In int8 and fp16, none could fold later."""
-        return 0 if self.bn_layers is None and self.precision != "fp32" else self.bn_layers
+        """How many batch norms to tap, or None for all.
+
+        In int8, fp16 and OpenVINO's bf16, none could fold later without changing the scores.
+        """
+        is_rounded = self.precision != "fp32" or self.target == "openvino"
+        return 0 if self.bn_layers is None and is_rounded else self.bn_layers
 
     @property
     def width_height(self) -> tuple[int, int] | None:

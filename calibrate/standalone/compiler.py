@@ -126,8 +126,9 @@ def _matching_model(
     network: Network, calibration: Calibration, examples: list[Array], metadata: dict[str, str]
 ) -> ir.Model:
     """Without its unused taps, an fp16 or int8 network fuses other operators, which round
-    differently. Where that would change verdicts, the taps stay."""
-    for drop_unused in (True, False):
+    differently. Where that would change verdicts, the taps stay. So they do for an arithmetic of
+    OpenVINO's, which the check in onnxruntime cannot see."""
+    for drop_unused in (False,) if calibration.arithmetic else (True, False):
         model = ir.from_proto(onnx.load_model_from_string(network.content))
         _add_verdicts(model.graph, calibration, network.info.target, drop_unused)
         if network.info.precision == "fp32" and set(BATCH_NORM).isdisjoint(calibration.reads):

@@ -14,6 +14,7 @@ from runtime.engine.backend import Device, Model
 from runtime.engine.open_vino_cut import body_and_rest
 from runtime.engine.open_vino_input import keep_channels_last
 from runtime.errors import InputError, needs_extra, refusing
+from runtime.scorers.derived import BATCH_NORM
 from runtime.system.cores import cores
 
 BFLOAT16 = "OpenVINO's bf16"
@@ -43,7 +44,9 @@ class OpenVino:
             whole.reshape([1, *self.input_shape[1:]])
             keep_channels_last(whole)
             half_type = _half_type(self._core)
-            may_halve = model.precision == "fp32" and device.arithmetic in (None, BFLOAT16)
+            # The standalone file folds the tapped batch norms, and would round differently.
+            is_final = model.precision == "fp32" and set(BATCH_NORM).isdisjoint(self._outputs)
+            may_halve = is_final and device.arithmetic in (None, BFLOAT16)
             parts = body_and_rest(whole) if half_type and may_halve else None
         self._stages: list[tuple[Any, Any]] = [(whole, "f32")]
         self.arithmetic = "" if model.precision == "fp32" else f"OpenVINO's {model.precision}"

@@ -38,6 +38,12 @@ def pretend_bf16(monkeypatch):
     monkeypatch.setattr(open_vino, "_half_type", lambda core: "f32")
 
 
+@pytest.fixture
+def for_bf16(module, tmp_path):
+    options = {"size": SIDE, "mean": CIFAR.mean, "std": CIFAR.std, "target": "openvino"}
+    return export(module, tmp_path / "bf16.onnx", **options).path
+
+
 def assert_agree(got, expected):
     spread = expected.score[:60].std()
     np.testing.assert_allclose(got.score, expected.score, atol=2e-3 * spread, rtol=2e-3)
@@ -95,9 +101,16 @@ def test_a_fork_fails_at_once_with_the_remedy(calibrated):
     assert process.exitcode == 0
 
 
-def test_a_calibration_keeps_its_arithmetic(network, calibrated, monkeypatch):
+def test_tapped_batch_norms_rule_out_bf16(network, monkeypatch):
     pretend_bf16(monkeypatch)
-    for path in (calibrated, calibrated.with_suffix(".ood.onnx")):
+    assert Network(network, Device("openvino")).backend.arithmetic == ""
+
+
+def test_a_calibration_keeps_its_arithmetic(for_bf16, monkeypatch):
+    network = for_bf16
+    on_cpu = calibrate(network, CALIBRATION, keep_normalisation=True).standalone
+    pretend_bf16(monkeypatch)
+    for path in (network, on_cpu):
         in_float32 = Detector(path, device="openvino")._network
         assert in_float32.backend.arithmetic == in_float32.one_thread.backend.arithmetic == ""
 
@@ -118,7 +131,8 @@ def test_a_calibration_keeps_its_arithmetic(network, calibrated, monkeypatch):
         pickle.loads(pickled)
 
 
-def test_only_the_classifiers_body_runs_in_bf16(network, monkeypatch):
+def test_only_the_classifiers_body_runs_in_bf16(for_bf16, monkeypatch):
+    network = for_bf16
     pretend_bf16(monkeypatch)
     path = calibrate(network, CALIBRATION, **QUICK).standalone
     got, expected = (Network(network, Device(name)).run(IMAGES) for name in ("openvino", "cpu"))
@@ -136,17 +150,17 @@ def test_only_the_classifiers_body_runs_in_bf16(network, monkeypatch):
     assert sum(op.get_type_name() == "Convolution" for op in rest.get_ops()) == 1  # the picture's
 
 
-def test_real_bf16_changes_the_body_alone(network, monkeypatch):
+@pytest.mark.parametrize("scorer", ["fused", "energy"])
+def test_real_bf16_changes_the_body_alone(for_bf16, monkeypatch, scorer):
+    network = for_bf16
     monkeypatch.undo()
     if not open_vino._half_type(open_vino.openvino_core()[0]):
         pytest.skip("needs a processor with bf16")
     got, exact = (Network(network, Device(name)).run(IMAGES) for name in ("openvino", "cpu"))
     np.testing.assert_allclose(got["picture"], exact["picture"], rtol=1e-3, atol=1e-3)
     assert 1e-4 < np.abs(got["latent"] - exact["latent"]).max() / exact["latent"].max() < 0.05
-    paths = network, calibrate(network, CALIBRATION, **QUICK).standalone
-    verdicts = [Detector(path, device="openvino").detect_batch(IMAGES) for path in paths]
-    assert verdicts[1].is_ood[60:].all() and verdicts[1].is_ood[:60].mean() < 0.25
-    assert np.mean(verdicts[0].is_ood == verdicts[1].is_ood) > 0.95
+    paths = network, calibrate(network, CALIBRATION, scorer=scorer, **QUICK).standalone
+    assert_agree(*(Detector(path, device="openvino").detect_batch(IMAGES) for path in paths))
 
 
 @pytest.mark.parametrize(
