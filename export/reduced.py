@@ -10,6 +10,7 @@ import onnx_ir as ir
 from export.examples import Examples
 from export.graph import open_graph, serialise
 from export.passes.channel_int8 import is_transformer, to_channel_int8
+from export.passes.channel_taps import DEPTHS
 from export.passes.finish import finish
 from export.passes.precision import to_float16, to_int8
 from runtime.arrays import Array
@@ -22,6 +23,10 @@ from runtime.system.parallel import chunked
 
 # Without labels, a prediction that changes need not be a loss, so more may.
 _MOST_LOST_ACCURACY, _MOST_CHANGED = 0.01, 0.1
+# With the ranges of four images, a ResNet-18 lost 30 points of accuracy on others.
+FEWEST_FOR_INT8 = 32
+# On the field models, noise of up to 0.14 cost under half a point of AUROC, and 0.4 cost 2 to 6.
+_MOST_TAP_NOISE = 0.3
 _TIMED_TURNS = 15
 # A loss of fewer seconds than this may be the clock's noise.
 _LEAST_LOSS = 1e-4
@@ -30,13 +35,18 @@ _ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 @dataclass(frozen=True)
 class PrecisionChange:
-    """The reduced network against the float32 one. Accuracy needs labelled data."""
+    """The reduced network against the float32 one. Accuracy needs labelled data.
+
+    inputs: how many distinct ones it was measured on.
+    tap_noise: the channel taps' errors, as a share of how much they vary between those inputs.
+    """
 
     inputs: int
     same_prediction: float
     statistics_error: float | None
     accuracy_before: float | None
     accuracy_after: float | None
+    tap_noise: float
 
 
 def reduce_precision(
@@ -72,7 +82,17 @@ def reduce_precision(
         error = float(
             np.mean(np.abs(after["bn_std"] - before["bn_std"])) / np.mean(before["bn_std"])
         )
-    return content, PrecisionChange(len(old), float(np.mean(old == new)), error, *accuracies)
+    distinct, same = len({hash(x.tobytes()) for x in examples.inputs}), float(np.mean(old == new))
+    noise = _tap_noise(before, after) if distinct > 1 else 0.0
+    return content, PrecisionChange(distinct, same, error, accuracies[0], accuracies[1], noise)
+
+
+def _tap_noise(before: dict[str, Array], after: dict[str, Array]) -> float:
+    """An error that all inputs share does no harm, since calibration sees it too."""
+    taps = [name for name in DEPTHS if name in before]
+    noise = sum((after[name] - before[name]).var(axis=0).sum() for name in taps)
+    signal = sum(before[name].var(axis=0).sum() for name in taps)
+    return float(np.sqrt(noise / signal)) if signal else 0.0
 
 
 def refuse_lost_accuracy(change: PrecisionChange, info: NetworkInfo) -> None:
@@ -86,6 +106,24 @@ def refuse_lost_accuracy(change: PrecisionChange, info: NetworkInfo) -> None:
         effect = f"it keeps only {change.same_prediction:.1%} of its predictions on --data"
     if is_worse:
         raise InputError(f"in {info.precision}, {effect}. {_remedy(info)}.")
+
+
+def refuse_lost_detection(change: PrecisionChange, info: NetworkInfo) -> None:
+    """Refuse int8 that would drown what the scorer reads, which accuracy does not show."""
+    if change.tap_noise > _MOST_TAP_NOISE:
+        raise InputError(
+            f"in int8, the rounding of its inner layers is {change.tap_noise:.0%} of how much they "
+            f"vary on --data, so it would miss more outliers. {_remedy(info)}."
+        )
+
+
+def refuse_too_few(examples: Examples) -> None:
+    """Refuse to take int8's ranges from a handful of inputs, which could not show the harm."""
+    if len(examples.inputs) < FEWEST_FOR_INT8:
+        raise InputError(
+            f"int8 takes its ranges from --data, which needs at least {FEWEST_FOR_INT8} inputs, "
+            f"from every class, and has {len(examples.inputs)}."
+        )
 
 
 def refuse_lost_speed(in_float: bytes, in_int8: bytes, example: Array, info: NetworkInfo) -> None:

@@ -31,7 +31,9 @@ from export.reduced import (
     PrecisionChange,
     reduce_precision,
     refuse_lost_accuracy,
+    refuse_lost_detection,
     refuse_lost_speed,
+    refuse_too_few,
 )
 from export.sources.load import load_source
 from export.sources.source import Source
@@ -142,16 +144,24 @@ def _rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewrit
     widths = {output.name: sizes(output)[1] or 0 for output in graph.outputs}
     latent_size, tap_size = widths["latent"], sum(widths.get(name, 0) for name in DEPTHS)
     if options.precision != "fp32":
-        in_float = content
-        content, change = reduce_precision(model, info, trial.examples)
-        if options.data is not None:
-            refuse_lost_accuracy(change, info)
-        if options.precision == "int8":
-            refuse_lost_speed(in_float, content, trial.examples.inputs[0], info)
+        content, change = _reduce(trial, options, info, content)
     notes = [*source.notes, ending.note] if ending else list(source.notes)
     if len(outputs) > 1:
         notes.append(f"Took output {index} as the logits; --logits takes another.")
     return Rewritten(content, info, latent_size, tap_size, error, change, notes)
+
+
+def _reduce(
+    trial: Trial, options: Options, info: NetworkInfo, in_float: bytes
+) -> tuple[bytes, PrecisionChange]:
+    content, change = reduce_precision(trial.source.model, info, trial.examples)
+    if options.data is not None:
+        refuse_lost_accuracy(change, info)
+    if options.precision == "int8":
+        refuse_too_few(trial.examples)
+        refuse_lost_detection(change, info)
+        refuse_lost_speed(in_float, content, trial.examples.inputs[0], info)
+    return content, change
 
 
 def _class_names(source: Source, options: Options, count: int) -> list[str]:

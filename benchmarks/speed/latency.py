@@ -25,6 +25,7 @@ from calibrate.features.extract import extract
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.crossfit import cross_fit
 from calibrate.standalone.compiler import compile_standalone
+from export.reduced import FEWEST_FOR_INT8
 from runtime import Detector
 from runtime.arrays import Array
 from runtime.engine.backend import Device
@@ -100,13 +101,13 @@ def _subjects(args: argparse.Namespace, model: str, folder: Path) -> dict[str, S
         variants[f"Detector, {', '.join(parts)}"] = {"winograd": False}
     if given["winograd"]:
         variants["Detector, Winograd"] = default | {"winograd": True}
-    subjects = {}
+    # Copies of one image cannot show int8 to be inaccurate, which is not at issue here.
+    subjects, one_image = {}, synthetic_images(1, (224, 224, 3)).repeat(FEWEST_FOR_INT8, axis=0)
     for name, changes in variants.items():
         settings = argparse.Namespace(**{**vars(args), **changes, "model": model})
         own = Path(tempfile.mkdtemp(dir=folder))
         try:
-            # One image is too few for int8 to be refused as inaccurate, which is not at issue here.
-            subjects[name] = load_subject(settings, own, synthetic_images(1, (224, 224, 3)))
+            subjects[name] = load_subject(settings, own, one_image)
         except InputError as error:
             if name == "Detector":
                 raise

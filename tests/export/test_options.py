@@ -82,3 +82,24 @@ def test_int8_that_is_slower_is_refused_unless_it_is_for_another_processor(
     assert not list(tmp_path.iterdir())
     for_arm = export(module, tmp_path / "n.onnx", precision="int8", target="arm", **options)
     assert for_arm.info.precision == "int8" and for_arm.info.bn_layers == []
+
+
+def test_int8_from_a_handful_of_images_is_refused(module, tmp_path):
+    options = {"size": 16, "mean": CIFAR.mean, "std": CIFAR.std, "precision": "int8"}
+    with pytest.raises(InputError, match="at least 32 inputs, from every class, and has 4"):
+        export(module, tmp_path / "n.onnx", data=stripes(4, 1)[0], **options)
+
+
+def test_int8_that_drowns_the_taps_is_refused_though_the_predictions_stay(tmp_path):
+    """One range for a whole tensor leaves nothing of the channels beside a large, constant one."""
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 1), nn.ReLU(), nn.Conv2d(16, 16, 1)]
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 2))
+    for layer in (model[0], model[2], model[4], model[-1]):
+        layer.bias.data[0] = 300
+    options = {"size": 16, "mean": CIFAR.mean, "std": CIFAR.std, "precision": "int8"}
+    options["data"] = stripes(100, 1)[0]
+    with pytest.raises(InputError, match=r"miss more outliers\. Try --target openvino"):
+        export(model, tmp_path / "n.onnx", **options)
+    change = export(model, tmp_path / "n.onnx", target="openvino", **options).precision_change
+    assert 0 < change.tap_noise < 0.3
