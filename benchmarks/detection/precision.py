@@ -1,4 +1,4 @@
-"""What int8 or fp16 costs: accuracy, detection and false alarms, beside float32 on the CPU."""
+"""What int8, fp16 or a device's own arithmetic costs in accuracy, detection and false alarms."""
 
 import argparse
 from collections.abc import Iterator
@@ -30,11 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     """Yield the tables. `folder` is for scratch files."""
-    if vars(args).get("precision", "fp32") == "fp32":
-        raise InputError("Give --precision int8 or fp16.")
+    precision = vars(args).get("precision", "fp32")
+    if precision == "fp32" and args.device == "cpu":
+        raise InputError("Give --precision int8 or fp16, or another --device.")
     reduced = _row(args, folder)
     in_float = _row(argparse.Namespace(**vars(args) | _IN_FLOAT32 | {"device": "cpu"}), folder)
-    rows = {"fp32, cpu": in_float, f"{args.precision}, {args.device}": reduced}
+    rows = {"fp32, cpu": in_float, f"{precision}, {args.device}": reduced}
     yield Table(f"{Path(args.model).name}, %", rows)
 
 
