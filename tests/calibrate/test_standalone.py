@@ -153,8 +153,9 @@ def test_the_preprocessing_of_a_transformer_for_cuda_is_checked(tmp_path):
 
 
 def test_a_file_for_cuda_has_no_slow_kernels_and_the_same_scores(tmp_path):
-    network = export(small_net(), tmp_path / "n.onnx", size=48, target="cuda").path
-    images = stripes(320, 1, side=48)[0]
+    side = 72  # The classifier then pools over a thousand positions.
+    network = export(small_net(), tmp_path / "n.onnx", size=side, target="cuda").path
+    images = stripes(320, 1, side=side)[0]
     path = calibrate(network, images[:300], keep_normalisation=True, independent=True).standalone
     added = [node.op_type for node in onnx.load(path).graph.node if "quick/" in node.name]
     assert {"MatMul", "TopK", "AveragePool"} <= set(added)

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from calibrate import calibrate
+from export import export
+from export.preprocessing.presets import CIFAR
 from runtime import Detector, Monitor
-from tests.pictures import noise, stripes, with_outliers
+from tests.pictures import SIDE, noise, stripes, with_outliers
 from tests.tools import ROOT, in_new_home, need
 
 
@@ -73,7 +75,9 @@ def test_cpp_opens_a_file_of_version_1(detect, tmp_path):
     assert set(expected) == {"", "unfamiliar"}
 
 
-def test_cpp_refuses_a_calibration_of_another_arithmetic(detect, network, tmp_path, monkeypatch):
+def test_cpp_refuses_a_calibration_of_another_arithmetic(detect, module, tmp_path, monkeypatch):
+    options = {"size": SIDE, "mean": CIFAR.mean, "std": CIFAR.std, "target": "openvino"}
+    network = export(module, tmp_path / "n.onnx", **options).path
     monkeypatch.setattr("runtime.engine.open_vino._half_type", lambda core: "f32")
     standalone = calibrate(network, stripes(60, 1), scorer="energy", device="openvino").standalone
     stripes(2, 2)[0].tofile(tmp_path / "frames.raw")

@@ -56,7 +56,7 @@ def test_operators_newer_than_the_opset_are_spelled_out(tmp_path):
 def test_folded_batch_norm_and_external_data(tmp_path, command):
     module = small_net()
     path = save(module, tmp_path / "theirs.onnx", dynamo=True, external_data=True, verbose=False)
-    assert "no batch norm" in command("export", path, "-o", tmp_path / "n.onnx")[1]
+    assert "no batch-norm statistics" in command("export", path, "-o", tmp_path / "n.onnx")[1]
     assert_matches_hooks(tmp_path / "n.onnx", module, skip=("bn_mean", "bn_std"))
     (tmp_path / "theirs.onnx.data").unlink()
     with pytest.raises(InputError, match=r"theirs\.onnx\.data, which is missing"):
