@@ -26,7 +26,9 @@ def plot_sizes(path: Path, curves: Mapping[str, Mapping[str, float]]) -> None:
 
 def plot_latency(path: Path, ratios: Mapping[str, Mapping[str, float]], hardware: str) -> None:
     """Time as a multiple of the bare classifier's, by model and then by method."""
-    methods = list(next(iter(ratios.values())))
+    # A model lacks the methods that it refuses, so the fullest row gives the order.
+    fullest_first = sorted(ratios.values(), key=len, reverse=True)
+    methods = list(dict.fromkeys(name for row in fullest_first for name in row))
     figure = Figure(
         figsize=(2.4 + 1.55 * max(len(ratios), 3), 1.2 + 0.33 * len(methods)), layout="constrained"
     )

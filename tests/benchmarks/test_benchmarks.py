@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 from PIL import Image
 
 from benchmarks.__main__ import BENCHMARKS
@@ -17,6 +18,7 @@ from benchmarks.baselines.multi_pass import (
     odin,
     search_odin,
 )
+from benchmarks.charts import plot_latency
 from benchmarks.detection.metrics import measure
 from benchmarks.streams.k_of_n import Setting, allowed_settings
 from benchmarks.train import as_floats
@@ -174,6 +176,15 @@ def test_latency_lists_every_side(study, tables, tmp_path):
         "multi-layer Mahalanobis",
     ]
     assert Path(tmp_path / "t.png").exists()
+
+
+def test_the_chart_keeps_a_method_that_the_first_model_lacks(tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    ratios = {"a": {"bare": 1, "ODIN": 9}, "b": {"bare": 1, "int8": 0.5, "ODIN": 4}}
+    plot_latency(tmp_path / "t.png", ratios, "")
+    widths = [[bar.get_width() for bar in axes.patches] for axes in figures[0].axes]
+    assert widths == [[1, 0, 9], [1, 0.5, 4]]
 
 
 def test_video_lists_every_side(calibrated, study, tables):
