@@ -74,6 +74,27 @@ def test_whitening_is_ledoit_wolfs(dimensions):
     )
 
 
+@pytest.mark.parametrize(("count", "distinct"), [(900, 900), (250, 250), (900, 12), (250, 12)])
+def test_a_few_leading_axes_are_those_of_the_full_fit(count, distinct):
+    random, rank, dimensions = np.random.default_rng(0), 40, 320
+    rotation = np.linalg.qr(random.normal(size=(dimensions, dimensions)))[0]
+    rows = random.normal(size=(distinct, dimensions)) / np.arange(1, dimensions + 1) @ rotation
+    latent, labels = rows[np.arange(count) % distinct], np.arange(count) % 3
+    full, few = fit_gaussians(latent, labels), fit_gaussians(latent, labels, rank)
+    kept = min(rank, len(full.variances))
+    others = np.pad(
+        full.variances, (0, dimensions - len(full.variances)), constant_values=full.rest
+    )
+    np.testing.assert_allclose(few.variances, full.variances[:kept], rtol=1e-3)
+    np.testing.assert_allclose(few.rest, others[kept:].mean(), rtol=1e-3)
+    overlaps = np.linalg.svd(few.axes.T @ full.axes[:, :kept], compute_uv=False)
+    np.testing.assert_allclose(overlaps, 1, atol=1e-3)
+
+
+def test_leading_axes_of_identical_latents_are_none():
+    assert fit_gaussians(np.ones((400, 320)), np.zeros(400, int), 40).axes.shape == (320, 0)
+
+
 def test_msp_and_energy():
     np.testing.assert_allclose(scores("msp"), 1 - softmax(LOGITS, axis=1).max(axis=1), rtol=1e-4)
     close(scores("energy"), -logsumexp(LOGITS, axis=1))

@@ -93,7 +93,7 @@ def fit_discriminants(
 def _latent_axes(inliers: Features[Array], outliers: Features[Array]) -> Array:
     some = [side.latent[spread_rows(len(side), _AXIS_ROWS)] for side in (inliers, outliers)]
     pooled = unit_length(NUMPY, np.vstack(some).astype(np.float64))
-    return principal_axes(pooled - pooled.mean(axis=0), _LATENT_AXES)[1]
+    return principal_axes(pooled - pooled.mean(axis=0), _LATENT_AXES).axes
 
 
 def _direction(scatter: Array, odd: Array) -> Array:
