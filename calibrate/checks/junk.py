@@ -8,6 +8,7 @@ too.
 """
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from calibrate.features.fit_set import FitSet
 from calibrate.methods.crossfit import assign_folds
@@ -47,10 +48,13 @@ def find_junk(fit_set: FitSet, layouts: Array, vouched: Array) -> Array:
     rows = rows[spread_rows(len(rows), _MOST_ROWS)]
     trusted = fit_set.fitted_rows[vouched[fit_set.fitted_rows]]
     views = views_of(fit_set.features)
-    by_view = _oddness(fit_set, rows, trusted, blank, doubted=blank)
     # Junk of one kind vouches for itself, unless all of it is doubted from the start.
     from_median = [_standardised(_log_distance_from_median(view, rows), rows) for view in views]
-    strictly = _oddness(fit_set, rows, trusted, blank, np.mean(from_median, axis=0) > _OUTER)
+    outer = np.mean(from_median, axis=0) > _OUTER
+    # NumPy and SciPy each bring their own threads, whose waiting slows small fits down tenfold.
+    with threadpool_limits(1):
+        by_view = _oddness(fit_set, rows, trusted, blank, doubted=blank)
+        strictly = _oddness(fit_set, rows, trusted, blank, doubted=outer)
 
     least = _median_by(scenes, by_view.min(axis=0))
     overall = _median_by(scenes, _standardised(by_view.mean(axis=0), rows))

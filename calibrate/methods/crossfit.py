@@ -65,6 +65,15 @@ def fit_and_hold_out(
 
     The scorers share the folds, and whatever they fit alike in each.
     """
+    # Small factorisations are slower with threads, so each core takes folds of its own.
+    workers = min(cores(), _MOST_ROWS_AT_ONCE // len(fit_set.fitted_rows)) or 1
+    with threadpool_limits(1 if workers > 1 else None):
+        return _fit_and_hold_out(fit_set, names, workers)
+
+
+def _fit_and_hold_out(
+    fit_set: FitSet, names: Iterable[str], workers: int
+) -> tuple[dict[str, Scorer], dict[str, HeldOut]]:
     rows = fit_set.fitted_rows
     whole = fit_set if len(rows) == len(fit_set) else fit_set.take(rows)
     fits = {name: METHODS[name].tune(whole) for name in names}
@@ -89,9 +98,5 @@ def fit_and_hold_out(
                 unseen = their_folds == fold
                 held_out[name][group][unseen] = score_all(scorer, features.take(unseen))
 
-    # Small factorisations gain little from threads, so each core takes folds of its own.
-    workers = min(cores(), _MOST_ROWS_AT_ONCE // len(rows)) or 1
-    with threadpool_limits(1 if workers > 1 else None):
-        list(ordered_map(score_fold, np.unique(folds).tolist(), workers))
-
+    list(ordered_map(score_fold, np.unique(folds).tolist(), workers))
     return scorers, held_out
