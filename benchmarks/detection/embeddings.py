@@ -36,7 +36,7 @@ def run(args: argparse.Namespace, folder: Path) -> Iterator[Table]:
     known = np.random.default_rng(0).permutation(np.flatnonzero(labels < labels.max()))
     fit, own, test = np.split(known, [len(known) * 4 // 10, len(known) * 6 // 10])
     torch.manual_seed(0)
-    head = nn.Linear(vectors.shape[1], labels.max())
+    head = nn.Linear(vectors.shape[1], int(labels.max()))
     train(head, vectors[fit], torch.from_numpy(labels[fit]), epochs=20)
     network, inputs, table = export(head, folder / "head.onnx").path, vectors.numpy(), {}
     for scorer in _SCORERS:

@@ -120,7 +120,8 @@ def still_flagged_note(flags: Array) -> str | None:
 
 def missing_classes_note(fit_set: FitSet, classes: Sequence[str]) -> str | None:
     """Name the classes that have no calibration image."""
-    missing = [classes[number] for number in np.setdiff1d(np.arange(len(classes)), fit_set.labels)]
+    present = set(fit_set.labels.tolist())
+    missing = [name for number, name in enumerate(classes) if number not in present]
     if not missing:
         return None
     return (

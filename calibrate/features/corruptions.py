@@ -81,7 +81,7 @@ def _threshold(pixels: Array, random: Random) -> Array:
 def _blank(pixels: Array, random: Random) -> Array:
     colour = random.integers(-40, 296, pixels.shape[2] if random.random() < 0.5 else 1)
     flat = np.broadcast_to(np.clip(colour, 0, 255).astype(np.uint8), pixels.shape)
-    return add_noise(flat, random.choice([0, 0, 3, 30, 90]), random)
+    return add_noise(flat, int(random.choice([0, 0, 3, 30, 90])), random)
 
 
 CORRUPTIONS: dict[str, Callable[[Array, Random], Array]] = {

@@ -17,7 +17,7 @@ from runtime.errors import InputError
 from runtime.scorers.batch_norm import BnLogistic, BnOneClass, statistics
 from runtime.scorers.ops import NUMPY
 
-STRENGTHS = np.logspace(-4, 4, 10)
+STRENGTHS = np.logspace(4, -4, 10)  # Of equally good ones, the search takes the first.
 _FOLDS = 5
 ONE_CLASS_NU = 0.1
 # The SVM's fitting time grows with the square of this.
@@ -40,9 +40,9 @@ def tune_logistic(fit_set: FitSet, which: str = "std") -> Fit:
     # Where outliers are few, a fold may have none.
     usable = [(a, b) for a, b in folds if is_outlier[a].any() and is_outlier[b].any()]
     search = GridSearchCV(
-        _regression(), {"C": STRENGTHS}, scoring="neg_log_loss", cv=usable, refit=False
+        _regression(), {"alpha": STRENGTHS}, scoring="neg_log_loss", cv=usable, refit=False
     )
-    strength = float(search.fit(scaled, is_outlier).best_params_["C"])
+    strength = float(search.fit(scaled, is_outlier).best_params_["alpha"])
     return partial(fit_logistic, which=which, strength=strength, real=real)
 
 
@@ -68,7 +68,7 @@ def fit_one_class(fit_set: FitSet, which: str = "std") -> BnOneClass:
 
 
 def _regression(strength: float = 1.0) -> LogisticRegression:
-    return LogisticRegression(C=strength, solver="newton-cholesky")
+    return LogisticRegression(alpha=strength, solver="newton-cholesky")
 
 
 def _inliers(fit_set: FitSet, which: str) -> tuple[Array, Array, Array]:

@@ -117,7 +117,7 @@ def _half_distances(gaussians: ClassGaussians, samples: Array, points: Array) ->
 def _references(labels: Array, most: int) -> tuple[Array, Array]:
     """Rows sorted by class, and how many each class has. The largest classes give way first."""
     sizes = np.unique(labels, return_counts=True)[1]
-    caps = np.arange(1, min(sizes.max(), most) + 1)
+    caps = np.arange(1, min(int(sizes.max()), most) + 1)
     cap = max(1, int(np.sum(np.minimum(caps[:, None], sizes).sum(axis=1) <= most)))
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
     kept = [

@@ -52,7 +52,7 @@ def find_layers(graph: ir.Graph) -> list[Layer]:
         if node.op_type == "BatchNormalization" and all(
             constant_input(node, index) is not None for index in range(1, 5)
         ):
-            name = base = node.meta.get("layer", node.name)
+            name = base = str(node.meta.get("layer", node.name))
             call = 1
             while name in layers:
                 call += 1

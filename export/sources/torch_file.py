@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from export.architectures.candidate import Candidate, State
@@ -26,10 +25,13 @@ from runtime.errors import InputError, refusing
 
 def load_torchscript(path: Path) -> Loaded:
     """Load a TorchScript file, which runs its code."""
+    # torch still has its loader, but no longer as torch.jit.load.
+    from torch.jit._serialization import load
+
     extra = {"config.txt": b""}  # where Ultralytics keeps its metadata
     with refusing("it is a damaged TorchScript file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        module = torch.jit.load(path, map_location="cpu", _extra_files=extra)
+        module = load(path, map_location="cpu", _extra_files=extra)
     metadata = {}
     with suppress(ValueError, TypeError):
         metadata = dict(json.loads(extra["config.txt"]))

@@ -169,9 +169,10 @@ def _trace(module: nn.Module, example: Tensor) -> ir.Model:
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # its fused kernel has no ONNX form
     # The tracer prints its whole graph from C++ when it fails. It switches that log on itself
-    # whatever `verbose` says, so the only way to quiet is to replace the function that prints.
-    log = torch._C._jit_onnx_log
-    torch._C._jit_onnx_log = lambda *parts: None
+    # whatever `verbose` says, so the only way to quiet is to replace the switch.
+    switch = torch._C._jit_set_onnx_log_enabled
+    switch(False)
+    torch._C._jit_set_onnx_log_enabled = lambda enabled: None
     try:
         torch.onnx.export(
             module,
@@ -184,6 +185,6 @@ def _trace(module: nn.Module, example: Tensor) -> ir.Model:
             dynamic_axes={"input": {0: "batch"}},
         )
     finally:
-        torch._C._jit_onnx_log = log
+        torch._C._jit_set_onnx_log_enabled = switch
         torch.backends.mha.set_fastpath_enabled(fast_path)
     return ir.from_proto(onnx.load_model_from_string(file.getvalue()))

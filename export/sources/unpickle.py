@@ -8,7 +8,6 @@ a config object beside the weights does not stop an export.
 import enum
 import functools
 import importlib
-import io
 import pickletools
 import zipfile
 from collections import OrderedDict
@@ -75,13 +74,17 @@ def unpickle(path: Path, trust: bool) -> Any:
                     ultralytics.import_layers(name)
                 return torch.load(file, map_location="cpu", weights_only=False)
             allowed: list[Any] = [(_replacement(name), name) for name in set(_foreign_names(path))]
-            # With weights_only, torch refuses TorchScript instead of handing it to torch.jit.load.
-            # Only where the argument is left out can an environment variable switch that off.
+            # If weights_only were left out, an environment variable could switch it off.
             with torch.serialization.safe_globals(allowed):
                 return torch.load(file, map_location="cpu", weights_only=True)
     except InputError:
         raise
     except Exception as error:
+        if "not in the zipfile format" in str(error):
+            raise InputError(
+                "it is a plain pickle, as PyTorch wrote before version 1.6, and torch cannot load "
+                "those without letting them run code. Add --trust if you know who made it."
+            ) from error
         if "Weights only load failed" in str(error) or "TorchScript archive" in str(error):
             raise InputError(
                 "it is damaged, or holds objects that cannot be loaded without running its code. "
@@ -96,26 +99,24 @@ def unpickle(path: Path, trust: bool) -> Any:
 
 
 def _foreign_names(path: Path) -> Iterator[str]:
+    """The classes and functions that an archive names, and torch's loader does not know."""
     with path.open("rb") as file:
-        stream: io.BufferedIOBase = file
-        count = 4  # the legacy format has three header pickles before the object
-        if file.read(2) == b"PK":
-            with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_CHECKPOINT_BYTES:
-                    raise InputError(f"it unpacks to more than {MAX_CHECKPOINT_BYTES >> 30} GiB.")
-                record = [name for name in archive.namelist() if name.endswith("/data.pkl")]
-                if not record:
-                    raise InputError("it is an archive, but not one that torch.save wrote.")
-                stream, count = io.BytesIO(archive.read(record[0])), 1
-        stream.seek(0)
-        for _ in range(count):
-            for opcode, argument, _position in pickletools.genops(stream):  # type: ignore[arg-type]
-                if opcode.name == "GLOBAL":
-                    module, name = str(argument).replace("__builtin__", "builtins").split(" ")
-                    native = module in ("torch", "torch._utils", "torch._tensor", "torch.storage")
-                    native |= module == "torch.nn.parameter" or f"{module}.{name}" in _BUILT_IN
-                    if not native and not (module == "builtins" and name in _PYTHON_TYPES):
-                        yield f"{module}.{'int' if name == 'long' else name}"
+        if file.read(2) != b"PK":
+            return
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_CHECKPOINT_BYTES:
+            raise InputError(f"it unpacks to more than {MAX_CHECKPOINT_BYTES >> 30} GiB.")
+        record = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+        if not record:
+            raise InputError("it is an archive, but not one that torch.save wrote.")
+        pickled = archive.read(record[0])
+    for opcode, argument, _position in pickletools.genops(pickled):
+        if opcode.name == "GLOBAL":
+            module, name = str(argument).replace("__builtin__", "builtins").split(" ")
+            native = module in ("torch", "torch._utils", "torch._tensor", "torch.storage")
+            native |= module == "torch.nn.parameter" or f"{module}.{name}" in _BUILT_IN
+            if not native and not (module == "builtins" and name in _PYTHON_TYPES):
+                yield f"{module}.{'int' if name == 'long' else name}"
 
 
 def _ultralytics_modules(path: Path) -> set[str]:

@@ -171,10 +171,10 @@ def test_batch_norm_scorers():
     normal, odd, test = (
         scaler.transform(x["bn_std"]) for x in (DATA.features, DATA.corrupted.features, TEST)
     )
-    regression = LogisticRegression(C=0.1, tol=1e-8).fit(
+    regression = LogisticRegression(alpha=10, tol=1e-8).fit(
         np.vstack([normal, odd]), np.repeat([0, 1], 100)
     )
-    ours = fit_logistic(DATA, "std", strength=0.1, real=False).score(NUMPY, TEST)
+    ours = fit_logistic(DATA, "std", strength=10, real=False).score(NUMPY, TEST)
     np.testing.assert_allclose(ours, regression.decision_function(test), atol=0.02)
     svm = OneClassSVM(gamma="auto", nu=0.1).fit(normal)
     np.testing.assert_allclose(

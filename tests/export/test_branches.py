@@ -6,6 +6,7 @@ from torch import nn
 
 from export import export
 from runtime import InputError
+from tests import torchscript
 from tests.models import assert_matches_hooks, small_net
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -83,7 +84,7 @@ def test_reading_the_inputs_values_is_refused_with_the_line(tmp_path, read):
 @pytest.mark.parametrize("scripted", [False, True])
 def test_the_command_refuses_branches_in_files(tmp_path, command, step, scripted):
     if scripted:
-        torch.jit.script(Before(step())).save(tmp_path / "net.pt")
+        torchscript.script(Before(step())).save(tmp_path / "net.pt")
     else:
         torch.save(Before(step()), tmp_path / "net.pt")
     status, _, error = command("export", tmp_path / "net.pt", "--trust", "--size", 16)
@@ -107,5 +108,5 @@ def test_shapes_constants_and_tensor_choices_export(tmp_path, step):
 
 def test_a_scripted_branch_on_shapes_exports(tmp_path):
     module = Before(Flatten())
-    path = export(torch.jit.script(module), tmp_path / "n.onnx", size=16).path
+    path = export(torchscript.script(module), tmp_path / "n.onnx", size=16).path
     assert_matches_hooks(path, module)

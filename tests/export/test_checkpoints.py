@@ -18,6 +18,7 @@ from torch import nn
 from export import export
 from export.architectures.cifar import DenseNet, ResNet, WideResNet
 from runtime import InputError
+from tests import torchscript
 from tests.models import assert_matches_hooks, scrambled, small_net, without_record
 
 OWN_CODE = """
@@ -100,9 +101,14 @@ def test_wrapping_changes_nothing(state, clean, path, form):
     assert without_record(export(path).path) == clean
 
 
-def test_legacy_safetensors_and_cuda_files_change_nothing(state, clean, path, monkeypatch):
+def test_a_legacy_checkpoint_needs_trust(state, clean, path):
     torch.save(SAVED_AS["extras"](state), path, _use_new_zipfile_serialization=False)
-    assert without_record(export(path).path) == clean
+    with pytest.raises(InputError, match=r"before version 1\.6.*--trust"):
+        export(path)
+    assert without_record(export(path, trust=True).path) == clean
+
+
+def test_safetensors_and_cuda_files_change_nothing(state, clean, path, monkeypatch):
     save_file(state, path)
     assert without_record(export(path).path) == clean
     with monkeypatch.context() as patch:
@@ -234,10 +240,10 @@ def test_torchscript_and_exported_programs(path, form):
         shapes = ({0: torch.export.Dim("batch")},) if form != "pt2" else None
         path = path.with_suffix(".pt2")
         torch.export.save(torch.export.export(module, (example,), dynamic_shapes=shapes), path)
+    elif form == "script":
+        torchscript.script(module).save(path)
     else:
-        (torch.jit.script(module) if form == "script" else torch.jit.trace(module, example)).save(
-            path
-        )
+        torchscript.trace(module, example).save(path)
     result = export(path, size=16, trust=True)
     assert_matches_hooks(result.path, module)
     assert b".py" not in result.path.read_bytes()
@@ -249,10 +255,10 @@ def test_torchscript_and_exported_programs(path, form):
 def test_programs_are_not_loaded_without_trust(tmp_path, monkeypatch, command, form, name):
     with (tmp_path / name).open("wb") as file:
         if form == "TorchScript":
-            torch.jit.save(torch.jit.script(small_net()), file)
+            torchscript.serialization.save(torchscript.script(small_net()), file)
         else:
             torch.export.save(torch.export.export(small_net(), (torch.zeros(2, 3, 8, 8),)), file)
-    for library in (torch, torch.jit, torch.export):
+    for library in (torch, torchscript.serialization, torch.export):
         monkeypatch.setattr(library, "load", lambda *_, **__: pytest.fail("It was loaded."))
     with pytest.raises(InputError, match=f"{name}: it is a {form}.*--trust"):
         export(tmp_path / name)
@@ -262,9 +268,11 @@ def test_programs_are_not_loaded_without_trust(tmp_path, monkeypatch, command, f
 
 @pytest.mark.filterwarnings("ignore")
 def test_torchscript_that_passes_for_a_checkpoint_is_not_loaded(path, monkeypatch):
-    torch.jit.script(small_net()).save(path)
+    torchscript.script(small_net()).save(path)
     monkeypatch.setattr("export.sources.load.source_kind", lambda path: "checkpoint")
-    monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("It was loaded."))
+    monkeypatch.setattr(
+        torchscript.serialization, "load", lambda *_, **__: pytest.fail("It was loaded.")
+    )
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     with pytest.raises(InputError, match="add --trust"):
         export(path)

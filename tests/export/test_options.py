@@ -9,6 +9,7 @@ from export import export
 from export.preprocessing.presets import CIFAR
 from export.reduced import best_seconds
 from runtime import InputError
+from tests import torchscript
 from tests.models import small_net
 from tests.pictures import stripes
 
@@ -48,7 +49,7 @@ def test_only_checkpoints_take_arch_and_weights(tmp_path, monkeypatch, kind, nam
     if kind == "ONNX":
         torch.onnx.export(module, example, model, dynamo=False)
     elif kind == "TorchScript":
-        torch.jit.script(module).save(model)
+        torchscript.script(module).save(model)
     elif kind == "pt2":
         torch.export.save(torch.export.export(module, example), model)
     elif kind == "timm":

@@ -18,6 +18,7 @@ from export.architectures.cifar import ResNet
 from export.preprocessing.measure import measure_preprocessing
 from runtime import InputError
 from runtime.engine.network import Network
+from tests import torchscript
 from tests.models import assert_matches_hooks, scrambled, small_net
 from tests.pictures import blotches
 
@@ -43,7 +44,7 @@ def test_ultralytics_metadata(tmp_path, form, task):
         onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
         onnx.save(model, path)
     else:
-        torch.jit.trace(module, example).save(
+        torchscript.trace(module, example).save(
             path, _extra_files={"config.txt": json.dumps(metadata)}
         )
     if task == "detect":
