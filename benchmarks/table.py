@@ -24,7 +24,7 @@ class Table:
         first, *widths = (max(3, *map(len, cells)) for cells in zip(*lines, strict=True))
         lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
         body = (
-            " | ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+            " | ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
             for name, *cells in lines
         )
         return f"{self.title}\n\n" + "".join(f"| {line} |\n" for line in body)

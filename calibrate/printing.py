@@ -110,7 +110,7 @@ def _aligned(rows: list[list[str]]) -> Iterator[str]:
     cells = [list(map(printable, row)) for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for title, *rest in cells:
-        yield "  ".join([title.ljust(first), *map(str.rjust, rest, widths)])
+        yield "  ".join([title.ljust(first), *map(str.rjust, rest, widths, strict=True)])
 
 
 def _labelled(label: str, texts: Sequence[str]) -> Iterator[str]:

@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _print(result: "Exported", with_data: bool, companion: str | None) -> None:
+def _print(result: Exported, with_data: bool, companion: str | None) -> None:
     info, recipe = result.info, result.info.recipe
 
     def line(label: str, text: str, option: str = "") -> None:
@@ -102,7 +102,7 @@ def _print(result: "Exported", with_data: bool, companion: str | None) -> None:
     print(f"\nWrote {result.path}. Next: python -m calibrate {network} IMAGES/{device}")
 
 
-def _origin(result: "Exported", option: str, with_data: bool) -> str:
+def _origin(result: Exported, option: str, with_data: bool) -> str:
     if option in result.found:
         return f"  (from the data: {result.found[option]})"
     if option in result.stated:

@@ -36,7 +36,7 @@ class Spread:
     samples: list[Sample]
 
     @staticmethod
-    def of(data: Data) -> "Spread":
+    def of(data: Data) -> Spread:
         dataset = open_data(data)
         step = math.ceil((dataset.size or 1) / MAX_INPUTS)
         samples, held = [], 0

@@ -69,7 +69,7 @@ def export(model: Any, output: StrPath | None = None, **options: Any) -> Exporte
         content, result = _export(model, settings, path)
     except InputError as error:
         raise InputError(f"Cannot export {name}: {error}") from error
-    except (ImportError, OSError):
+    except ImportError, OSError:
         raise
     except Exception as error:
         raise InternalError(

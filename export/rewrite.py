@@ -96,7 +96,7 @@ def rewrite(trial: Trial, options: Options, metadata: dict[str, str]) -> Rewritt
     """
     try:
         return _rewrite(trial, options, metadata)
-    except (InputError, ImportError, OSError):
+    except InputError, ImportError, OSError:
         raise
     except MemoryError as error:
         raise InputError("the memory ran out. Export it on a machine with more.") from error

@@ -50,7 +50,7 @@ def refusing(problem: str, remedy: str = "") -> Iterator[None]:
     """
     try:
         yield
-    except (InputError, InternalError, ImportError):
+    except InputError, InternalError, ImportError:
         raise
     except PermissionError as error:
         raise InputError(f"{error.filename} may not be read. Check its permissions.") from error

@@ -1,4 +1,4 @@
-"""Files of released format versions keep their verdicts, in this and in the oldest runtime.
+"""Files of released format versions keep their verdicts, in this and in the edge install.
 
 The files in fixtures/ stand for those that users have stored. Never write them again.
 """
@@ -13,18 +13,32 @@ import pytest
 from calibrate import calibrate
 from calibrate.methods import METHODS
 from tests.pictures import stripes
-from tests.tools import ROOT, need
+from tests.tools import ROOT, edge_python, need
 
 V1, V2 = ROOT / "tests/fixtures/v1", ROOT / "tests/fixtures/v2"
 EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in (V1, V2)}
 each_version = pytest.mark.parametrize("folder", [V1, V2], ids=["v1", "v2"])
 
 
-@pytest.fixture(params=["this", "oldest"])
+# It stands for a C++ app, and so runs the file without oodgate.
+IN_PLAIN_ONNXRUNTIME = """
+import json, sys, numpy, onnxruntime
+assert onnxruntime.__version__ == "1.17.0"
+fields, images = ["label", "is_ood", "score", "p_value"], numpy.load(sys.argv[2])["images"]
+columns = onnxruntime.InferenceSession(sys.argv[1]).run(fields, {"image": images})
+print(json.dumps([dict(zip(fields, map(float, row))) for row in zip(*columns)]))
+"""
+
+
+@pytest.fixture(params=["this", "edge"])
 def python(request):
-    if request.param == "this":
-        return sys.executable
-    return need(os.environ.get("OODGATE_EDGE_PYTHON"), "Python 3.10 with onnxruntime 1.17")
+    return sys.executable if request.param == "this" else edge_python()
+
+
+def in_oldest_onnxruntime(path, folder=V1):
+    python = need(os.environ.get("OODGATE_OLD_PYTHON"), "onnxruntime 1.17")
+    command = [python, "-c", IN_PLAIN_ONNXRUNTIME, path, "images.npz"]
+    return json.loads(subprocess.check_output(command, cwd=folder))
 
 
 def verdicts(python, *arguments, folder=V1):
@@ -67,8 +81,12 @@ def test_stored_site_threshold(python):
     assert_same(verdicts(python, *arguments, folder=V2), EXPECTED[V2]["site"])
 
 
+@each_version
+def test_stored_standalone_files_run_in_the_oldest_onnxruntime(folder):
+    assert_same(in_oldest_onnxruntime("fused.ood.onnx", folder), EXPECTED[folder]["fused"])
+
+
 @pytest.mark.parametrize("scorer", METHODS)
-def test_new_standalone_files_run_in_the_oldest_runtime(network, scorer):
-    oldest = need(os.environ.get("OODGATE_EDGE_PYTHON"), "Python 3.10 with onnxruntime 1.17")
+def test_new_standalone_files_run_in_the_oldest_onnxruntime(network, scorer):
     path = calibrate(network, stripes(100, 1), scorer=scorer).standalone
-    assert_same(verdicts(oldest, path, "images.npz"), verdicts(sys.executable, path, "images.npz"))
+    assert_same(in_oldest_onnxruntime(path), verdicts(sys.executable, path, "images.npz"))

@@ -15,6 +15,10 @@ def need(found, what):
     return found
 
 
+def edge_python():
+    return need(os.environ.get("OODGATE_EDGE_PYTHON"), "the edge install")
+
+
 def in_new_home(folder):
     """The environment of a user who has set nothing, with an empty `folder`/home."""
     (folder / "home").mkdir()

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from runtime.features import Features
 from runtime.inputs.data import open_data
 from runtime.inputs.labels import match_labels
 from runtime.inputs.samples import Dataset
-
-Result = TypeVar("Result")
 
 _USUAL_SIZE, _SHARE_WITH_TEST, _FEWEST = 2000, 0.8, 40
 _CHANGED = Quota(1, 600)
@@ -183,7 +180,7 @@ def _open_together(paths: list[Path]) -> Dataset:
     return Dataset(parts[0].name, chain.from_iterable(part.samples for part in parts), size)
 
 
-def _cached(
+def _cached[Result](
     cache: Path | None, network: Network, make: Callable[..., Result], paths: list[Path], *rest: int
 ) -> Result:
     if cache is None:

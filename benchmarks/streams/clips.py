@@ -28,7 +28,7 @@ class Clips:
     rows: list[Array]
 
     @classmethod
-    def of(cls, features: Features[Array], lengths: Iterable[int] | None = None) -> "Clips":
+    def of(cls, features: Features[Array], lengths: Iterable[int] | None = None) -> Clips:
         ends = np.cumsum(list(lengths or [1] * len(features)))
         return cls(features, np.split(np.arange(len(features)), ends[:-1]))
 

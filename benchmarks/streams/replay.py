@@ -47,7 +47,7 @@ class Clip:
     p_values: Array
     latents: Array
 
-    def take(self, rows: Array) -> "Clip":
+    def take(self, rows: Array) -> Clip:
         return Clip([self.frames[row] for row in rows], self.p_values[rows], self.latents[rows])
 
 

@@ -21,7 +21,7 @@ class Rate:
     count: int
 
     @classmethod
-    def of(cls, flags: Array, scenes: int | None = None) -> "Rate":
+    def of(cls, flags: Array, scenes: int | None = None) -> Rate:
         """Return the share of `flags` that are set. Only `scenes` of them are independent."""
         share = float(np.mean(flags))
         return cls(share, *wilson_interval(share, scenes or len(flags)), len(flags))

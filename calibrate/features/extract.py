@@ -71,7 +71,7 @@ class Extraction:
     def digests(self) -> Array:
         return np.array([record.digest for record in self.records], np.uint64)
 
-    def take(self, rows: Array) -> "Extraction":
+    def take(self, rows: Array) -> Extraction:
         """Return these rows, which must be distinct and ascending."""
         if len(rows) == len(self):
             return self
@@ -83,11 +83,11 @@ class Extraction:
         features, cells = self.features.take(rows), self.layouts[rows]
         return Extraction(features, cells, records, self.skipped, kept, originals)
 
-    def without_labels(self) -> "Extraction":
+    def without_labels(self) -> Extraction:
         """Return these rows, with every label unknown."""
         return replace(self, records=[replace(record, label=None) for record in self.records])
 
-    def followed_by(self, other: "Extraction") -> "Extraction":
+    def followed_by(self, other: Extraction) -> Extraction:
         """Return these rows and then the other's."""
         return Extraction(
             join([self.features, other.features]),

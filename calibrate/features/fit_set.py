@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from runtime.arrays import Array
 from runtime.features import Features, join
 from runtime.thresholds.scenes import balanced_rows
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -26,18 +24,18 @@ class Extras:
     kind: Array
 
     @classmethod
-    def none(cls, like: Features[Array]) -> "Extras":
+    def none(cls, like: Features[Array]) -> Extras:
         """Return no inputs, with the same feature names and widths as `like`."""
         return cls(like.take(slice(0)), np.empty(0, int), np.empty(0, str))
 
     def __len__(self) -> int:
         return len(self.source)
 
-    def take(self, rows: Array) -> "Extras":
+    def take(self, rows: Array) -> Extras:
         """Return these rows."""
         return Extras(self.features.take(rows), self.source[rows], self.kind[rows])
 
-    def followed_by(self, other: "Extras") -> "Extras":
+    def followed_by(self, other: Extras) -> Extras:
         """Return these inputs and then the other's."""
         features = join([self.features, other.features])
         return Extras(
@@ -66,7 +64,7 @@ class FitSet:
     _fits: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, features: Features[Array], labels: Array | None = None) -> "FitSet":
+    def of(cls, features: Features[Array], labels: Array | None = None) -> FitSet:
         """Return independent inputs without extras. Negative labels are unknown."""
         given = np.full(len(features), -1) if labels is None else np.asarray(labels)
         known = np.where(given >= 0, given, features.logits.argmax(axis=1))
@@ -111,7 +109,7 @@ class FitSet:
         """For each of `inliers`, the row of its image."""
         return np.append(np.arange(len(self)), self.jittered.source)
 
-    def take(self, rows: Array, features: Features[Array] | None = None) -> "FitSet":
+    def take(self, rows: Array, features: Features[Array] | None = None) -> FitSet:
         """Return these images, with the extras that are tied to them.
 
         `features` are those of these rows, if they are already at hand.
@@ -127,7 +125,7 @@ class FitSet:
         features = self.features.take(rows) if features is None else features
         return FitSet(features, labels, labelled, scenes, accepted, **groups)
 
-    def only(self, names: Sequence[str]) -> "FitSet":
+    def only(self, names: Sequence[str]) -> FitSet:
         """Return this set with only these features."""
         groups: dict[str, Any] = {
             group: replace(extras, features=extras.features.only(names))
@@ -135,12 +133,12 @@ class FitSet:
         }
         return replace(self, features=self.features.only(names), **groups)
 
-    def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> "FitSet":
+    def with_outliers(self, features: Features[Array], kind: Array, scenes: Array) -> FitSet:
         """Add real outliers. Each scene is tied to an arbitrary image, and so to a fold."""
         anchors = np.random.default_rng(0).permutation(self.fitted_rows)
         return replace(self, outliers=Extras(features, anchors[scenes % len(anchors)], kind))
 
-    def once(self, fit: Callable[..., Result], *settings: Hashable) -> Result:
+    def once[Result](self, fit: Callable[..., Result], *settings: Hashable) -> Result:
         """Return `fit(self, *settings)`, computed once however many scorers ask for it."""
         key = (fit, *settings)
         if key not in self._fits:

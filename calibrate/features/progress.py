@@ -2,18 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
-
-Item = TypeVar("Item")
 
 # Seconds between updates, on a terminal and in a log.
 _LIVE_INTERVAL, _LOG_INTERVAL = 0.1, 10
 _LONGEST_TITLE = 40
 
 
-def with_progress(
+def with_progress[Item](
     images: Iterable[Item], title: str, total: int | None, shown: bool
 ) -> Iterator[Item]:
     """Yield the items, and count them in a bar if it is to be `shown`."""

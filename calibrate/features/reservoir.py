@@ -1,19 +1,16 @@
 """Keep a bounded sample of a stream's images, for the steps that run the network on them again."""
 
 import heapq
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from runtime.arrays import Array
 
-Item = TypeVar("Item")
-
 # An image repeats one of this many before it, if their layouts' cosine is above this.
 _RECENT, _SAME_LAYOUT = 256, 0.98
 
 
-class Reservoir(Generic[Item]):
+class Reservoir[Item]:
     """A weighted random sample (Efraimidis and Spirakis 2006), in which repeats weigh little.
 
     An idle camera's frames would otherwise crowd out the images that differ.

@@ -15,28 +15,28 @@ class Symbol:
     # Makes NumPy defer to the reflected operators below.
     __array_ufunc__ = None
 
-    def __init__(self, ops: "GraphOps", value: ir.Value) -> None:
+    def __init__(self, ops: GraphOps, value: ir.Value) -> None:
         self.ops, self.value = ops, value
 
-    def __add__(self, other: object) -> "Symbol":
+    def __add__(self, other: object) -> Symbol:
         return self.ops.emit("Add", self, other)
 
-    def __sub__(self, other: object) -> "Symbol":
+    def __sub__(self, other: object) -> Symbol:
         return self.ops.emit("Sub", self, other)
 
-    def __rsub__(self, other: object) -> "Symbol":
+    def __rsub__(self, other: object) -> Symbol:
         return self.ops.emit("Sub", other, self)
 
-    def __mul__(self, other: object) -> "Symbol":
+    def __mul__(self, other: object) -> Symbol:
         return self.ops.emit("Mul", self, other)
 
-    def __truediv__(self, other: object) -> "Symbol":
+    def __truediv__(self, other: object) -> Symbol:
         return self.ops.emit("Div", self, other)
 
-    def __rtruediv__(self, other: object) -> "Symbol":
+    def __rtruediv__(self, other: object) -> Symbol:
         return self.ops.emit("Div", other, self)
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return self.ops.emit("Neg", self)
 
     __radd__ = __add__

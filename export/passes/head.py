@@ -53,7 +53,9 @@ def expose_latent(model: ir.Model, outputs: int) -> None:
         weight, bias = head.weight, head.bias
         if outputs == 1:
             weight, bias = _BINARY[:, None] * weight, _BINARY * bias
-        logits = add("Gemm", latent, *map(add.constant, (weight, bias), HEAD), transB=1)
+        logits = add(
+            "Gemm", latent, *map(add.constant, (weight, bias), HEAD, strict=True), transB=1
+        )
     else:
         logits = add("Reshape", logits, ints(-1, outputs))
         logits = add("Mul", logits, _BINARY) if outputs == 1 else logits

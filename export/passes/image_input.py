@@ -39,7 +39,7 @@ def take_bytes(
     )
     # Bytes transpose faster than floats, and per-channel arithmetic is faster on whole planes.
     planes = add("Transpose", image, perm=[0, 3, 1, 2])
-    scale, shift = map(add.constant, scale_and_shift(mean, std), NORMALISATION)
+    scale, shift = map(add.constant, scale_and_shift(mean, std), NORMALISATION, strict=True)
     floats = add("Add", add("Mul", add("Cast", planes, to=ir.DataType.FLOAT), scale), shift)
     if bgr:
         floats = add("Gather", floats, ints(2, 1, 0), axis=1)

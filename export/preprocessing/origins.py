@@ -22,7 +22,7 @@ class Origins:
     found: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
-    def of(spec: InputSpec, source: Source, options: Options) -> "Origins":
+    def of(spec: InputSpec, source: Source, options: Options) -> Origins:
         presets = dict(spec.origins)
         if options.classes is None and (named := first_with("classes", source.presets)):
             presets["classes"] = named
@@ -41,7 +41,7 @@ class Origins:
         is_given = options.mean is not None or options.std is not None
         return self.unsettled - {"normalisation"} if is_given else self.unsettled
 
-    def with_evidence(self, evidence: Mapping[str, str]) -> "Origins":
+    def with_evidence(self, evidence: Mapping[str, str]) -> Origins:
         """Return the origins after the data has shown the settings in `evidence`."""
         settings = {name: _SETTING_OF.get(name, name) for name in self.assumed}
         found = {name: evidence[settings[name]] for name in settings if settings[name] in evidence}

@@ -109,7 +109,9 @@ class Probe:
         moments = [outputs[value.name or ""].astype(np.float64) for value in self._moments]
         with np.errstate(all="ignore"):
             if self._layers:
-                layers = list(map(_layer_misfit, self._layers, moments[::2], moments[1::2]))
+                layers = list(
+                    map(_layer_misfit, self._layers, moments[::2], moments[1::2], strict=True)
+                )
             else:
                 layers = list(_misfits(moments[0].mean(axis=0), np.mean(moments[1] ** 2, axis=0)))
         return float(np.clip(np.nan_to_num(np.mean(layers), nan=np.inf), 1e-6, 1e30))

@@ -71,9 +71,7 @@ class ImageSample:
     labels: list[Label]
 
     @staticmethod
-    def of(
-        sources: Sequence[object], labels: Sequence[Label], recipe: ImageRecipe
-    ) -> "ImageSample":
+    def of(sources: Sequence[object], labels: Sequence[Label], recipe: ImageRecipe) -> ImageSample:
         """`sources` must be readable."""
         rows = np.random.default_rng(0).permutation(len(sources))[:MOST_IMAGES]
         chosen = (sources[row] for row in rows)

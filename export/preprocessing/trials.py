@@ -111,7 +111,7 @@ class Trials:
         chance = 1 / len(self._classes)
         return (self.accuracy(spec) or 0) > chance + _ABOVE_CHANCE * (1 - chance)
 
-    def gain(self, current: InputSpec, rival: InputSpec, other: "Trials | None" = None) -> float:
+    def gain(self, current: InputSpec, rival: InputSpec, other: Trials | None = None) -> float:
         """By how many standard errors `rival` predicts the labels better. Zero without labels.
 
         `other` is the network to run `rival` on, if it is not this one.

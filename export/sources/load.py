@@ -64,7 +64,7 @@ def load_source(model: Any, options: Options) -> Source:
     return torch_module.from_module(load_module(model, kind, options), options)
 
 
-def load_module(model: Any, kind: str, options: Options) -> "Loaded":
+def load_module(model: Any, kind: str, options: Options) -> Loaded:
     """Return the PyTorch module of a source of this `kind`."""
     from torch import nn
 

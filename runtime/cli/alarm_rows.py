@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any, TextIO
 
 from runtime.cli.rows import as_cell, as_clock, printable
@@ -31,7 +31,7 @@ def alarm_writer(kind: str, out: TextIO, detector: str, identity: str) -> WriteA
         for event, alarm in (("end", seen.ended), ("start", seen.started)):
             if alarm is None:
                 continue
-            clock = datetime.now(timezone.utc).isoformat(timespec="seconds")
+            clock = datetime.now(UTC).isoformat(timespec="seconds")
             record = {"event": event, **asdict(alarm), **moment._asdict(), "image": name}
             record |= {"clock": clock, "detector": detector, "detector_id": identity}
             if kind == "jsonl":

@@ -7,7 +7,7 @@ from typing import Any
 
 from runtime.arrays import Array
 from runtime.engine.backend import Device, Model, Provider
-from runtime.engine.cuda_graphs import GPU_LOCK, ReplayRunner, can_replay
+from runtime.engine.cuda_graphs import GPU_LOCK, ReplayRunner
 from runtime.engine.session import FORKED, OPEN_SESSIONS, Session, import_onnxruntime, name_of
 from runtime.errors import InputError
 
@@ -18,7 +18,7 @@ _IF_OPERATORS_ARE_MISSING = (
 )
 
 
-def open_cuda(model: Model, device: Device) -> "CudaSession":
+def open_cuda(model: Model, device: Device) -> CudaSession:
     """Open a model that was exported for CUDA in its fast form, and any other in full float32."""
     fast = model.target == "cuda"
     if model.resizes_frames and not fast:
@@ -44,18 +44,17 @@ class CudaSession(Session):
         onnxruntime = import_onnxruntime("gpu")
         if any(session.inherited and not session.on_host for session in OPEN_SESSIONS):
             raise InputError(FORKED)
-        if CUDA in onnxruntime.get_available_providers() and hasattr(onnxruntime, "preload_dlls"):
+        if CUDA in onnxruntime.get_available_providers():
             with redirect_stdout(sys.stderr):  # it prints, and standard output may be CSV
                 onnxruntime.preload_dlls()
 
         gpu = int(device.name.partition(":")[2] or 0)
-        recent = can_replay(onnxruntime.__version__)
         # A CUDA graph cannot hold operators that run on the CPU, which `providers` allows.
-        replay = recent and not device.providers
+        replay = not device.providers
         settings = {"use_tf32": int(tf32), "enable_cuda_graph": int(replay)}
         if gpu:  # naming the default device makes onnxruntime print a warning about plugins
             settings["device_id"] = gpu
-        if nhwc and recent:  # older builds may lack the option
+        if nhwc:
             settings["prefer_nhwc"] = 1
         providers = [_with_settings(provider, settings) for provider in device.providers or [CUDA]]
 

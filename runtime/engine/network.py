@@ -73,13 +73,13 @@ class Network:
         return hashlib.sha256(self.content).hexdigest()
 
     @cached_property
-    def one_thread(self) -> "Network":
+    def one_thread(self) -> Network:
         """This network for a worker on each core, which beats all cores on each run of a batch."""
         if self.device.threads == 1 or not self.backend.on_host:
             return self
         return Network(self.path, replace(self.device, threads=1), self.content)
 
-    def in_arithmetic(self, arithmetic: str) -> "Network":
+    def in_arithmetic(self, arithmetic: str) -> Network:
         """Return this network as a calibration needs it, or refuse a device that cannot do that."""
         device = replace(self.device, arithmetic=arithmetic)
         if arithmetic != self.backend.arithmetic:

@@ -96,7 +96,7 @@ class Session:
         return f"Working providers: {', '.join(present)}."
 
 
-OPEN_SESSIONS: "weakref.WeakSet[Session]" = weakref.WeakSet()
+OPEN_SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
@@ -117,8 +117,7 @@ def import_onnxruntime(extra: str) -> Any:
         raise
     except ImportError as error:
         raise MissingExtraError(
-            f"onnxruntime is installed, but does not load ({brief(error)}). "
-            'Before version 1.19 it needs NumPy 1: upgrade it, or run: pip install "numpy<2"'
+            f"onnxruntime is installed, but does not load ({brief(error)})."
         ) from error
     return onnxruntime
 

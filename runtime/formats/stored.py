@@ -7,19 +7,17 @@ reordered at will; changing a string needs a new format version, and a step in m
 
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from runtime.arrays import Array
 
-Class = TypeVar("Class", bound=type)
-
 _CLASS_OF_KIND: dict[str, type] = {}
 _KIND_OF_CLASS: dict[type, str] = {}
 
 
-def stored_as(kind: str) -> Callable[[Class], Class]:
+def stored_as[Class: type](kind: str) -> Callable[[Class], Class]:
     """Let calibration files hold this dataclass, under the name `kind`."""
 
     def register(cls: Class) -> Class:

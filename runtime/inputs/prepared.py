@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from runtime.inputs.decoding import decode
 from runtime.inputs.recipes import FrameRecipe, Recipe, VectorRecipe
 from runtime.inputs.samples import Label, Moment, Sample
 from runtime.system.parallel import chunked, ordered_map
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Skipped:
     reason: str
 
 
-def map_prepared(
+def map_prepared[Result](
     work: Callable[[list[Prepared]], Iterable[Result]],
     samples: Iterable[Sample],
     recipe: Recipe | FrameRecipe,

@@ -35,7 +35,7 @@ class AlarmSettings:
     # What is taken off each column of `camera_evidence`, after the threshold was reset on site.
     camera_allowances: Sequence[float] = stored("camera_allowances", default=())
 
-    def at_site(self, threshold: Threshold) -> "AlarmSettings":
+    def at_site(self, threshold: Threshold) -> AlarmSettings:
         """Return these settings for a threshold. One that was reset has seen the real frames."""
         if not threshold.camera_allowances:
             return self

@@ -12,9 +12,7 @@ _GROUPS = Path("/sys/fs/cgroup")
 
 def cores() -> int:
     """Return the machine's cores, or fewer under `taskset` or a container's CPU quota."""
-    if hasattr(os, "sched_getaffinity"):
-        return min([len(os.sched_getaffinity(0)), *_quotas()])
-    return os.cpu_count() or 1
+    return min([os.process_cpu_count() or 1, *_quotas()])
 
 
 def cores_are_limited() -> bool:

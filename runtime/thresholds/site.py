@@ -42,7 +42,7 @@ def _scores_alike(stored: Calibration | SiteThreshold, file: Network) -> bool:
     outputs = file.run(probes)
     try:
         scores = stored.judge(NUMPY, file.features_among(outputs))["score"]
-    except (KeyError, ValueError):  # it reads another network's features
+    except KeyError, ValueError:  # it reads another network's features
         return False
     tolerance = _SAME_SCORE * float(stored.threshold.scores.std())
     return bool(np.allclose(scores, outputs["score"], rtol=1e-4, atol=tolerance))

@@ -47,10 +47,12 @@ def test_any_opset_and_fixed_batch(tmp_path, opset, batch):
     assert_matches_hooks(result.path, module.body)
 
 
-def test_operators_newer_than_the_opset_are_spelled_out(tmp_path):
+@pytest.mark.parametrize(("opset", "layer"), [(20, nn.GELU()), (19, nn.AvgPool2d(2))])
+def test_operators_newer_than_the_opset_are_spelled_out(tmp_path, opset, layer):
     module = small_net()
-    module[2] = nn.GELU()
-    assert_matches_hooks(export(save(module, tmp_path / "t.onnx", opset_version=20)).path, module)
+    module[2] = layer
+    path = save(module, tmp_path / "t.onnx", opset_version=opset)
+    assert_matches_hooks(export(path).path, module)
 
 
 def test_folded_batch_norm_and_external_data(tmp_path, command):
@@ -91,6 +93,7 @@ def test_keras_style_graph(tmp_path):
                 numpy_helper.from_array,
                 (weight, bias, np.array([-1, 768])),
                 ("weight", "bias", "shape"),
+                strict=True,
             )
         ),
     )

@@ -113,7 +113,7 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, groups, file
     monkeypatch.setattr(cores, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(cores, "_GROUPS", tmp_path)
     monkeypatch.setattr(cores, "_quotas", cores._quotas.__wrapped__)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
     assert cores.cores() == expected
 
 
@@ -146,7 +146,7 @@ def test_cuda_is_set_up_alike_when_named_as_a_provider(
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", Pretender)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda])
-    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("preloaded"), raising=False)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("preloaded"))
     capsys.readouterr()
     Network(path, Device(providers=[(cuda, given) if given else cuda]))
     assert any("--target cuda" in str(w.message) for w in recwarn) == (target != "cuda")
