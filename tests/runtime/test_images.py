@@ -100,6 +100,14 @@ def test_transparency_shows_white():
     np.testing.assert_array_equal(prepare(content), np.where(alpha, PIXELS, 255))
 
 
+def test_a_palette_with_alpha_shows_as_its_colours_do():
+    alpha = np.linspace(0, 255, 20)[:, None] * np.ones((24, 1, 1))
+    paletted = Image.fromarray(np.dstack([PIXELS, alpha]).astype(np.uint8)).quantize()
+    expected = prepare(encoded(paletted.convert("RGBA"), "PNG"))
+    np.testing.assert_array_equal(prepare(encoded(paletted, "PNG")), expected)
+    np.testing.assert_array_equal(prepare(paletted), expected)
+
+
 @given(st.integers(5, 120), st.integers(5, 120), st.sampled_from(["bilinear", "bicubic"]))
 def test_crop_matches_torchvision(height, width, method):
     image = Image.fromarray(blotches(1, 0, 120)[0][:height, :width])
