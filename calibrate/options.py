@@ -19,7 +19,7 @@ class Options:
     frame_size: (width, height) of the frames that the standalone file should resize itself.
     frame_bgr: the standalone file takes BGR frames.
     flag_camera_changes: treat changes of brightness, focus and compression as outliers.
-    independent: count every image as a scene of its own, however alike they look.
+    independent: count every image as a scene of its own, unless it is an exact copy.
     ignore_labels: do not take DATA's folders or labels as classes.
     keep_normalisation: do not check the network's preprocessing against the images.
     device: "cpu", "openvino", "cuda" or "cuda:N".

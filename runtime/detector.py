@@ -208,7 +208,7 @@ class Detector:
         """Set the threshold from in-distribution frames, such as a new site's. The scorer stays.
 
         good: a folder, an .npz, an array or an iterable of batches, none used in calibration.
-        independent: count every frame as a scene of its own, however alike they look.
+        independent: count every frame as a scene of its own, unless it is an exact copy.
 
         Returns the reason for each file that was skipped.
         """

@@ -75,18 +75,19 @@ def contrasts(layout: Array) -> Array:
 
 
 def group_scenes(features: Features[Array], layout: Array, independent: bool = False) -> Array:
-    """Return a scene number, from 0, for each input. With `independent`, each has its own."""
-    if independent:
-        return np.arange(len(features))
+    """Return a scene number, from 0, for each input. With `independent`, only copies share one."""
     # Exact copies say nothing about the set, and centring leaves nothing of one with no others.
     _, firsts, copy_of = np.unique(features.latent, axis=0, return_index=True, return_inverse=True)
     distinct = np.sort(firsts)
+    among_distinct = distinct.searchsorted(firsts)[copy_of.ravel()]
+    if independent:
+        return np.asarray(among_distinct)
     if len(distinct) < len(features):
         features, layout = features.take(distinct), layout[distinct]
     scenes = _link(describe(features, layout))
     still = _one_still_view(features, layout)
     scenes[np.isin(scenes, scenes[still])] = -1
-    return np.unique(scenes[distinct.searchsorted(firsts)[copy_of.ravel()]], return_inverse=True)[1]
+    return np.unique(scenes[among_distinct], return_inverse=True)[1]
 
 
 def _one_still_view(features: Features[Array], layout: Array) -> Array:

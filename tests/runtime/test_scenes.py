@@ -20,6 +20,12 @@ def test_copies_of_one_image_are_one_scene(calibrated):
     assert set(group_scenes(Network(calibrated).features(images), layouts(images))) == {0}
 
 
+def test_independent_inputs_share_a_scene_only_with_their_copies(calibrated):
+    images = np.tile(frames_of(stripes(3, 3)[0], 10), (2, 1, 1, 1))
+    groups = group_scenes(Network(calibrated).features(images), layouts(images), independent=True)
+    assert groups.tolist() == [*range(30), *range(30)]
+
+
 def test_separate_samples_stay_apart_when_sorted_into_classes(calibrated):
     images, labels = stripes(300, 3)
     images = images[np.argsort(labels, kind="stable")]
