@@ -32,7 +32,10 @@ def load_model(name: str, trust: bool) -> tuple[Any, tuple[Preset, ...]]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        remedy = "Check the name and the connection. A model with code of its own needs --trust."
+        remedy = "Check the name and the connection."
+        if Path(name).is_dir():
+            remedy = "If its weights are from before PyTorch 1.6, save them again."
+        remedy += " A model with code of its own needs --trust."
         with refusing("it is no file, and transformers cannot load it as a classifier", remedy):
             module, loading = transformers.AutoModelForImageClassification.from_pretrained(
                 name, trust_remote_code=trust, output_loading_info=True

@@ -64,7 +64,10 @@ def download_timm(name: str) -> Any:
     """Return timm's pretrained model `name` as a module."""
     import timm
 
-    with refusing(f"timm cannot load {name}", "Check the name and the connection."):
+    remedy = "Check the name and the connection."
+    if name.startswith("local-dir:"):
+        remedy = "If its weights are from before PyTorch 1.6, save them again."
+    with refusing(f"timm cannot load {name}", remedy):
         return timm.create_model(name.removeprefix("timm/"), pretrained=True)
 
 

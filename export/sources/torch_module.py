@@ -51,7 +51,8 @@ def from_module(loaded: Loaded, options: Options) -> Source:
     name = loaded.architecture or getattr(module, "original_name", type(module).__name__)
     scripted = isinstance(module, torch.jit.ScriptModule)
     # A copy, so that the caller's module keeps its mode, device and type.
-    module = copy.deepcopy(module).cpu().float().eval()
+    with torch.no_grad():
+        module = copy.deepcopy(module).cpu().float().eval()
     sized = first_with("size", presets)
     example = _example(module, options.width_height, sized)
     if options.size is None and example.ndim == 4 and not (sized and sized.stated):

@@ -34,6 +34,8 @@ _LAYER_PACKAGES = (
 # What torch's loader already knows, and needs unchanged.
 _BUILT_IN = {"collections.OrderedDict", "collections.Counter", "_codecs.encode"}
 _PYTHON_TYPES = {"set", "bytearray", "complex"}
+# The format before PyTorch 1.6 starts with this number, pickled.
+_LEGACY_MARK = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 
 
 class StandIn:
@@ -82,8 +84,8 @@ def unpickle(path: Path, trust: bool) -> Any:
     except Exception as error:
         if "not in the zipfile format" in str(error):
             raise InputError(
-                "it is a plain pickle, as PyTorch wrote before version 1.6, and torch cannot load "
-                "those without letting them run code. Add --trust if you know who made it."
+                "it has the format of PyTorch before version 1.6, which torch cannot load "
+                "without letting it run code. Add --trust if you know who made it."
             ) from error
         if "Weights only load failed" in str(error) or "TorchScript archive" in str(error):
             raise InputError(
@@ -101,8 +103,11 @@ def unpickle(path: Path, trust: bool) -> Any:
 def _foreign_names(path: Path) -> Iterator[str]:
     """The classes and functions that an archive names, and torch's loader does not know."""
     with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            return
+        start = file.read(32)
+    if not start.startswith(b"PK"):
+        if _LEGACY_MARK not in start:
+            raise InputError("it is a pickle, but not one that torch.save wrote.")
+        return
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_CHECKPOINT_BYTES:
             raise InputError(f"it unpacks to more than {MAX_CHECKPOINT_BYTES >> 30} GiB.")

@@ -4,6 +4,7 @@ import argparse
 import collections
 import os
 import pathlib
+import pickle
 import re
 import sys
 
@@ -106,6 +107,13 @@ def test_a_legacy_checkpoint_needs_trust(state, clean, path):
     with pytest.raises(InputError, match=r"before version 1\.6.*--trust"):
         export(path)
     assert without_record(export(path, trust=True).path) == clean
+
+
+@pytest.mark.parametrize("trust", [False, True])
+def test_another_pickle_is_refused_unread(path, trust):
+    path.write_bytes(pickle.dumps({"weights": [1.0]}))
+    with pytest.raises(InputError, match=r"not one that torch\.save wrote"):
+        export(path, trust=trust)
 
 
 def test_safetensors_and_cuda_files_change_nothing(state, clean, path, monkeypatch):
