@@ -7,7 +7,7 @@ from typing import Any
 
 from runtime.arrays import Array
 from runtime.engine.backend import Device, Model, Provider
-from runtime.engine.cuda_graphs import GPU_LOCK, ReplayRunner
+from runtime.engine.cuda_graphs import GPU_LOCK, ReplayRunner, can_replay
 from runtime.engine.session import FORKED, OPEN_SESSIONS, Session, import_onnxruntime, name_of
 from runtime.errors import InputError
 
@@ -49,12 +49,13 @@ class CudaSession(Session):
                 onnxruntime.preload_dlls()
 
         gpu = int(device.name.partition(":")[2] or 0)
+        recent = can_replay(onnxruntime.__version__)
         # A CUDA graph cannot hold operators that run on the CPU, which `providers` allows.
-        replay = not device.providers
+        replay = recent and not device.providers
         settings = {"use_tf32": int(tf32), "enable_cuda_graph": int(replay)}
         if gpu:  # naming the default device makes onnxruntime print a warning about plugins
             settings["device_id"] = gpu
-        if nhwc:
+        if nhwc and recent:  # older builds may lack the option
             settings["prefer_nhwc"] = 1
         providers = [_with_settings(provider, settings) for provider in device.providers or [CUDA]]
 

@@ -15,6 +15,15 @@ GPU_LOCK = threading.Lock()
 _ALIGNMENT = 256  # cudaMalloc's, which kernels may count on
 
 
+def can_replay(version: str) -> bool:
+    """Return whether this onnxruntime replays CUDA graphs safely.
+
+    Before 1.30, a run at another batch size overwrites host memory that a captured Concat reads
+    on every replay (onnxruntime pull request 32121).
+    """
+    return tuple(map(int, version.split(".")[:2])) >= (1, 30)
+
+
 @dataclass(frozen=True)
 class _Buffers:
     """A graph replays fixed addresses, so each batch size owns its buffers."""

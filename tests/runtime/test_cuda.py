@@ -100,7 +100,9 @@ def test_nan_is_never_accepted(tmp_path, classes):
     assert detector.detect(vectors[0]).is_ood
 
 
-def test_detectors_threads_and_batch_sizes_mix(calibrated):
+@pytest.mark.parametrize("version", ["1.29.0", onnxruntime.__version__])
+def test_detectors_threads_and_batch_sizes_mix(calibrated, monkeypatch, version):
+    monkeypatch.setattr(onnxruntime, "__version__", version)
     expected = Detector(calibrated).detect_batch(IMAGES).score
     first = Detector(calibrated.with_suffix(".ood.onnx"), device="cuda")
     detectors = [first, Detector(calibrated, device="cuda"), pickle.loads(pickle.dumps(first))]

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from runtime import Detector, InputError
-from runtime.engine.cuda_graphs import ReplayRunner
+from runtime.engine.cuda_graphs import ReplayRunner, can_replay
 from tests.pictures import CLASSES, noise, stripes
 from tests.tools import ROOT
 
@@ -135,6 +135,10 @@ def test_bound_buffers_are_safe_across_batch_sizes_and_threads(calibrated):
     for batch, outputs in zip(batches, results, strict=True):
         for got, expected in zip(outputs, session.run(None, {"image": batch}), strict=True):
             np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_cuda_graphs_wait_for_the_onnxruntime_that_replays_them_safely():
+    assert [can_replay(v) for v in ("1.9.0", "1.29.1", "1.30.0", "2.0.0")] == [0, 0, 1, 1]
 
 
 def test_it_imports_nothing_heavy(calibrated):
