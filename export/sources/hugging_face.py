@@ -23,6 +23,13 @@ def is_timm_folder(folder: Path) -> bool:
         return "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
 
 
+def loading_remedy(is_folder: bool) -> str:
+    """Return what to suggest when timm or transformers cannot load a model."""
+    if is_folder:
+        return "If its weights are from before PyTorch 1.6, save them again."
+    return "Check the name and the connection."
+
+
 def load_model(name: str, trust: bool) -> tuple[Any, tuple[Preset, ...]]:
     """Return the module in a folder or on the hub, and what its image processor states."""
     with needs_extra("huggingface"):
@@ -32,9 +39,7 @@ def load_model(name: str, trust: bool) -> tuple[Any, tuple[Preset, ...]]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        remedy = "Check the name and the connection."
-        if Path(name).is_dir():
-            remedy = "If its weights are from before PyTorch 1.6, save them again."
+        remedy = loading_remedy(is_folder=Path(name).is_dir())
         remedy += " A model with code of its own needs --trust."
         with refusing("it is no file, and transformers cannot load it as a classifier", remedy):
             module, loading = transformers.AutoModelForImageClassification.from_pretrained(

@@ -64,9 +64,7 @@ def download_timm(name: str) -> Any:
     """Return timm's pretrained model `name` as a module."""
     import timm
 
-    remedy = "Check the name and the connection."
-    if name.startswith("local-dir:"):
-        remedy = "If its weights are from before PyTorch 1.6, save them again."
+    remedy = hugging_face.loading_remedy(is_folder=name.startswith("local-dir:"))
     with refusing(f"timm cannot load {name}", remedy):
         return timm.create_model(name.removeprefix("timm/"), pretrained=True)
 

@@ -69,24 +69,26 @@ def stands_for(value: object) -> str | None:
 def unpickle(path: Path, trust: bool) -> Any:
     """Return what the file holds. Without `trust`, none of the file's code runs."""
     try:
+        is_legacy = _is_legacy(path)
+        if is_legacy and not trust:
+            raise InputError(
+                "it has the format of PyTorch before version 1.6, which torch cannot load "
+                "without letting it run code. Add --trust if you know who made it."
+            )
+        names = set() if is_legacy else set(_foreign_names(path))
         # Given a path, torch.load would choose a reader by the suffix.
         with path.open("rb") as file:
             if trust:
-                for name in _ultralytics_modules(path):
+                for name in _ultralytics_modules(names):
                     ultralytics.import_layers(name)
                 return torch.load(file, map_location="cpu", weights_only=False)
-            allowed: list[Any] = [(_replacement(name), name) for name in set(_foreign_names(path))]
+            allowed: list[Any] = [(_replacement(name), name) for name in names]
             # If weights_only were left out, an environment variable could switch it off.
             with torch.serialization.safe_globals(allowed):
                 return torch.load(file, map_location="cpu", weights_only=True)
     except InputError:
         raise
     except Exception as error:
-        if "not in the zipfile format" in str(error):
-            raise InputError(
-                "it has the format of PyTorch before version 1.6, which torch cannot load "
-                "without letting it run code. Add --trust if you know who made it."
-            ) from error
         if "Weights only load failed" in str(error) or "TorchScript archive" in str(error):
             raise InputError(
                 "it is damaged, or holds objects that cannot be loaded without running its code. "
@@ -100,14 +102,19 @@ def unpickle(path: Path, trust: bool) -> Any:
         raise InputError(f"it is truncated or damaged ({brief(error)}). Copy it again.") from error
 
 
-def _foreign_names(path: Path) -> Iterator[str]:
-    """The classes and functions that an archive names, and torch's loader does not know."""
+def _is_legacy(path: Path) -> bool:
+    """Whether torch.save wrote a bare pickle, and not an archive. Any other pickle is refused."""
     with path.open("rb") as file:
         start = file.read(32)
-    if not start.startswith(b"PK"):
-        if _LEGACY_MARK not in start:
-            raise InputError("it is a pickle, but not one that torch.save wrote.")
-        return
+    if start.startswith(b"PK"):
+        return False
+    if _LEGACY_MARK not in start:
+        raise InputError("it is a pickle, but not one that torch.save wrote.")
+    return True
+
+
+def _foreign_names(path: Path) -> Iterator[str]:
+    """The classes and functions that an archive names, and torch's loader does not know."""
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_CHECKPOINT_BYTES:
             raise InputError(f"it unpacks to more than {MAX_CHECKPOINT_BYTES >> 30} GiB.")
@@ -124,10 +131,9 @@ def _foreign_names(path: Path) -> Iterator[str]:
                 yield f"{module}.{'int' if name == 'long' else name}"
 
 
-def _ultralytics_modules(path: Path) -> set[str]:
+def _ultralytics_modules(names: set[str]) -> set[str]:
     """Left to pickle, their import would go online."""
-    names = (name for name in _foreign_names(path) if name.startswith(ultralytics.LAYER_PACKAGE))
-    return {name.rpartition(".")[0] for name in names}
+    return {name.rpartition(".")[0] for name in names if name.startswith(ultralytics.LAYER_PACKAGE)}
 
 
 def _replacement(name: str) -> Any:
