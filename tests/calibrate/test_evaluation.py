@@ -112,25 +112,28 @@ def test_a_round_that_forgets_an_earlier_one_says_so(second_round, tmp_path):
 
 @pytest.fixture(scope="module")
 def well_taught(calibrated, tmp_path_factory):
-    """From only 20 examples, how far a set's name reaches depends much on the seed."""
-    folder = tmp_path_factory.mktemp("taught")
-    piles = [
-        save_folder(folder / day / "bad/images", swapped(48, seed, order))
-        for day, seed, order in (("day1", 4, BLUE), ("day2", 5, GREY))
-    ]
-    calibrate(shutil.copy(calibrated, folder), stripes(200, 1), ood=piles, keep_normalisation=True)
-    return folder
+    """Three calibrations, since how far a set's name reaches depends on the draw of examples."""
+    folders = [tmp_path_factory.mktemp("taught") for _ in range(3)]
+    for draw, folder in enumerate(folders):
+        piles = [
+            save_folder(folder / day / "bad/images", swapped(48, seed + 10 * draw, order))
+            for day, seed, order in (("day1", 4, BLUE), ("day2", 5, GREY))
+        ]
+        network = shutil.copy(calibrated, folder)
+        calibrate(network, stripes(200, 1), ood=piles, keep_normalisation=True)
+    return folders
 
 
 @pytest.mark.parametrize("name", ["net.onnx", "net.ood.onnx"])
-def test_outliers_get_the_name_of_their_set(well_taught, name):
-    detector = Detector(well_taught / name)
-    images = np.concatenate([swapped(200, 7, BLUE), swapped(200, 7, GREY)])
-    expected = np.repeat([f"like your outliers day{day}/bad/images" for day in (1, 2)], 200)
-    verdicts = detector.detect_batch(images)
-    # Each set's reach is a quantile of a few examples, so the two are counted together.
-    assert np.mean((verdicts.reason == expected)[verdicts.is_ood]) > 0.7
-    assert verdicts[3].reason == detector.detect(images[3]).reason
+@pytest.mark.parametrize(("day", "order"), [("day1", BLUE), ("day2", GREY)])
+def test_outliers_get_the_name_of_their_set(well_taught, name, day, order):
+    images, reasons = swapped(200, 7, order), []
+    for folder in well_taught:
+        detector = Detector(folder / name)
+        verdicts = detector.detect_batch(images)
+        reasons.extend(verdicts.reason[verdicts.is_ood])
+        assert verdicts[3].reason == detector.detect(images[3]).reason
+    assert np.mean(np.array(reasons) == f"like your outliers {day}/bad/images") > 0.7
 
 
 @pytest.mark.parametrize("name", ["net.onnx", "net.ood.onnx"])
